@@ -1,0 +1,1 @@
+"""Slapline finds, labels and crops the fingers in slap fingerprint images."""

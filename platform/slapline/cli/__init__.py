@@ -1,0 +1,1 @@
+"""The `slapline` command: a module for each group of commands."""

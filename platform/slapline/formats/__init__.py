@@ -1,0 +1,1 @@
+"""Reading and writing files: images, transactions, archives, results and annotations."""

@@ -1,0 +1,1 @@
+"""The finger detectors and the bundles that hold their weights."""

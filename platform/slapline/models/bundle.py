@@ -1,0 +1,56 @@
+"""A model bundle: one zip file that holds `model.json` and the model's data files, and never code."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from slapline.results import InputError
+
+FORMAT = 1
+BUNDLED = Path(__file__).with_name("crfseg-lite.zip")
+_MANIFEST = "model.json"
+_MAX_BYTES = 2 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    kind: str
+    """The architecture: crfseg-lite, crfseg or cfseg."""
+    recipe: Mapping[str, Any]
+    """The settings with which it was trained."""
+    files: Mapping[str, bytes]
+
+    @property
+    def name(self) -> str:
+        """The kind and a digest of the files, so that other weights never pass under the same name."""
+        digest = hashlib.sha256()
+        for _, content in sorted(self.files.items()):
+            digest.update(content)
+        return f"{self.kind}-{digest.hexdigest()[:8]}"
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
+                    raise ValueError("it unpacks to more than 2 GiB")
+                files = {name: archive.read(name) for name in archive.namelist()}
+            manifest = json.loads(files.pop(_MANIFEST))
+            if manifest["format"] > FORMAT:
+                raise ValueError("a later release of Slapline wrote it")
+            return cls(manifest["kind"], manifest["recipe"], files)
+        except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+            raise InputError("bad_model", f"{path.name} cannot be read as a model bundle: {error}.") from error
+
+    def write(self, path: Path) -> None:
+        manifest = json.dumps({"format": FORMAT, "kind": self.kind, "recipe": self.recipe}, indent=1)
+        partial = path.with_name(f"{path.name}.part")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(partial, "w") as archive:
+            for name, content in {_MANIFEST: manifest.encode(), **self.files}.items():
+                archive.writestr(zipfile.ZipInfo(name), content)
+        partial.replace(path)

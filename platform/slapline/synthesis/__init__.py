@@ -1,0 +1,1 @@
+"""Seeded synthetic slaps with exact boxes."""

@@ -1,0 +1,1 @@
+"""The Flask site and the JSON API."""
