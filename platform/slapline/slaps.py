@@ -24,7 +24,7 @@ class Slap:
     pixels: Grey
     ppi: float | None = None
     """None where the file gives no resolution that a scanner could have."""
-    declared: Declaration = Declaration()  # noqa: RUF009 (frozen)
+    declared: Declaration = Declaration()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
