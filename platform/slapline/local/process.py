@@ -1,0 +1,99 @@
+"""One long-running child process, which never outlives its parent."""
+
+import contextlib
+import ctypes
+import os
+import pwd
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slapline.local import StartError
+from slapline.local.programs import as_user
+
+PR_SET_PDEATHSIG = 1
+LOG_LIMIT = 50 * 2**20
+
+_prctl = ctypes.CDLL(None).prctl
+
+
+@dataclass
+class Process:
+    name: str
+    command: Sequence[str | Path]
+    log: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    user: pwd.struct_passwd | None = None
+    answers: Callable[[], bool] = lambda: True
+    stop_signal: signal.Signals = signal.SIGTERM
+    _child: subprocess.Popen[bytes] | None = field(default=None, init=False, repr=False)
+
+    @property
+    def pid(self) -> int:
+        assert self._child, f"{self.name} was never started"
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def start(self) -> None:
+        """Call it from the main thread: Linux ends the child when the thread that started it ends."""
+        self.kill()
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **self.env},
+                cwd=self.cwd,
+                # Ctrl-C then reaches the parent alone, which stops its children in order.
+                start_new_session=True,
+                preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+                **as_user(self.user),
+            )
+
+    def wait_until_it_answers(self, seconds: float = 300) -> None:
+        deadline = time.monotonic() + seconds
+        while not self.answers():
+            if not self.running or time.monotonic() > deadline:
+                raise StartError(f"{self.name} did not start. The end of {self.log}:\n{self.last_words()}")
+            time.sleep(0.05)
+
+    def last_words(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-15:])
+
+    def trim_log(self) -> None:
+        """Keeps one older log. The child appends, so it needs no telling."""
+        if self.log.exists() and self.log.stat().st_size > LOG_LIMIT:
+            self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
+            os.truncate(self.log, 0)
+
+    def signal(self, number: signal.Signals) -> None:
+        if self._child:
+            self._child.send_signal(number)
+
+    def kill(self) -> None:
+        """Ends the process at once, with any children that it left in its group."""
+        if self._child:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.wait()
+            self._child = None
+
+
+def stop(processes: Sequence[Process], seconds: float = 30) -> None:
+    """Asks the processes to finish, side by side, and kills those that take longer than `seconds`."""
+    for process in processes:
+        process.signal(process.stop_signal)
+    deadline = time.monotonic() + seconds
+    while any(process.running for process in processes) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for process in processes:
+        process.kill()

@@ -1,0 +1,163 @@
+"""Postgres, Redis and MinIO as child processes: on loopback, behind a password, with their data in one folder."""
+
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg2
+import redis
+import urllib3
+
+from slapline.local import StartError, programs
+from slapline.local.process import Process
+
+LOOPBACK = "127.0.0.1"
+ACCOUNT = "slapline"
+
+_ports_given: set[int] = set()
+
+
+@dataclass(frozen=True)
+class Server:
+    process: Process
+    url: str
+
+
+def free_port() -> int:
+    """A port below Linux's range for outgoing connections, one of which could take it while its server restarts."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        if port not in _ports_given and is_free(LOOPBACK, port):
+            _ports_given.add(port)
+            return port
+
+
+def is_free(host: str, port: int) -> bool:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError:
+        return False
+    return True
+
+
+def answers_ok(url: str) -> bool:
+    try:
+        return urllib3.request("GET", url, retries=False, timeout=10).status == 200
+    except urllib3.exceptions.HTTPError:
+        return False
+
+
+def postgres_server(data: Path, password: str) -> Server:
+    folder, port = data / "postgres", free_port()
+    user = _postgres_user(folder)
+    binaries = programs.program_folder(programs.POSTGRES, user)
+    if not folder.exists():
+        _create_cluster(binaries, folder, password, user)
+    address = f"{ACCOUNT}:{password}@{LOOPBACK}:{port}/postgres"
+
+    def answers() -> bool:
+        try:
+            psycopg2.connect(f"postgresql://{address}", connect_timeout=10).close()
+        except psycopg2.OperationalError:
+            return False
+        return True
+
+    options = [f"--port={port}", f"--listen-addresses={LOOPBACK}", "--unix-socket-directories="]
+    process = Process(
+        "postgres",
+        [binaries / "postgres", "-D", _OWN_FOLDER, *options],
+        data / "logs/postgres.log",
+        cwd=folder,
+        user=user,
+        answers=answers,
+        stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave
+    )
+    return Server(process, f"postgresql+psycopg2://{address}")
+
+
+def redis_server(data: Path, password: str) -> Server:
+    folder, port = data / "redis", free_port()
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # The password goes in a file because any user can read a command line.
+    (folder / "redis.conf").write_text(
+        f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nappendonly yes\nsave ""\n'
+    )
+    url = f"redis://:{password}@{LOOPBACK}:{port}/0"
+
+    def answers() -> bool:
+        try:
+            with redis.Redis.from_url(url, socket_timeout=10) as client:
+                return bool(client.ping())
+        except redis.RedisError:
+            return False
+
+    command = [programs.program_folder(programs.REDIS) / "redis-server", "redis.conf"]
+    return Server(Process("redis", command, data / "logs/redis.log", cwd=folder, answers=answers), url)
+
+
+def minio_server(data: Path, password: str) -> Server:
+    folder, address = data / "minio", f"{LOOPBACK}:{free_port()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    minio = programs.program_folder(programs.MINIO) / "minio"
+    process = Process(
+        "minio",
+        [minio, "server", "--quiet", "--address", address, "--certs-dir", "certs", "objects"],
+        data / "logs/minio.log",
+        env={
+            "MINIO_ROOT_USER": ACCOUNT,
+            "MINIO_ROOT_PASSWORD": password,
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+        },
+        cwd=folder,
+        answers=lambda: answers_ok(f"http://{address}/minio/health/cluster"),
+    )
+    return Server(process, f"http://{ACCOUNT}:{password}@{address}/slapline")
+
+
+# A process reaches its working folder by this path even when a parent folder, such as /root, is closed to its user.
+_OWN_FOLDER = "/proc/self/cwd"
+
+
+def _postgres_user(folder: Path) -> pwd.struct_passwd | None:
+    """Postgres refuses to run as root."""
+    if os.geteuid() != 0:
+        return None
+    if folder.exists() and folder.stat().st_uid != 0:
+        return pwd.getpwuid(folder.stat().st_uid)
+    try:
+        return pwd.getpwnam("postgres")
+    except KeyError:
+        return pwd.getpwnam("nobody")
+
+
+def _create_cluster(binaries: Path, folder: Path, password: str, user: pwd.struct_passwd | None) -> None:
+    """Works in a draft folder, so that an interrupted first start leaves no half-made database."""
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(mode=0o700)
+    with tempfile.TemporaryFile("w") as secret:
+        secret.write(password)
+        secret.flush()
+        if user:
+            os.chown(draft, user.pw_uid, user.pw_gid)
+            os.fchown(secret.fileno(), user.pw_uid, user.pw_gid)
+        options = [f"--username={ACCOUNT}", f"--pwfile=/proc/self/fd/{secret.fileno()}", "--auth=scram-sha-256"]
+        done = subprocess.run(
+            [binaries / "initdb", "-D", _OWN_FOLDER, *options, "--encoding=UTF8", "--locale=C.UTF-8"],
+            cwd=draft,
+            pass_fds=[secret.fileno()],
+            capture_output=True,
+            text=True,
+            **programs.as_user(user),
+        )
+    if done.returncode:
+        raise StartError(f"Could not create the database in {folder}:\n{done.stderr}")
+    draft.rename(folder)
