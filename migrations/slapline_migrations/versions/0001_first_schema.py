@@ -1,0 +1,464 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects import postgresql
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "agencies",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("review_threshold", sa.Double(), nullable=True),
+        sa.Column("share_for_training", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("retention_days", sa.BigInteger(), nullable=True),
+        sa.Column("quota_bytes", sa.BigInteger(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("agencies_pkey")),
+        sa.UniqueConstraint("name", name=op.f("agencies_name_key")),
+    )
+    op.create_table(
+        "loose_objects",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("lease", sa.Uuid(), nullable=True),
+        sa.Column("condemned", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("loose_objects_pkey")),
+    )
+    op.create_index(op.f("loose_objects_due_at_idx"), "loose_objects", ["due_at"], unique=False)
+    op.create_table(
+        "upkeep",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("upkeep_pkey")),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("queues", postgresql.JSONB(), nullable=False),
+        sa.Column("abilities", postgresql.JSONB(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("workers_pkey")),
+    )
+    op.create_table(
+        "batches",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("request_key", sa.Text(), nullable=True),
+        sa.Column("state", sa.String(length=32), server_default="active", nullable=False),
+        sa.Column("hand", sa.String(length=32), nullable=True),
+        sa.Column("ppi", sa.Double(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("quality", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("annotated", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("changed_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("files", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("duplicates", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("slaps", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("pending", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("ok", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("review", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("failed", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("upload_bytes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("original_bytes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("crop_bytes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("batches_agency_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("batches_pkey")),
+        sa.UniqueConstraint("agency_id", "request_key", name=op.f("batches_agency_id_request_key_key")),
+    )
+    op.create_index(op.f("batches_agency_id_id_idx"), "batches", ["agency_id", "id"], unique=False)
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.String(length=32), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("tokens_agency_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("tokens_pkey")),
+        sa.UniqueConstraint("digest", name=op.f("tokens_digest_key")),
+    )
+    op.create_index(op.f("tokens_agency_id_idx"), "tokens", ["agency_id"], unique=False)
+    op.create_table(
+        "users",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("role", sa.String(length=32), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=True),
+        sa.Column("disabled", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("users_agency_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("users_pkey")),
+        sa.UniqueConstraint("email", name=op.f("users_email_key")),
+    )
+    op.create_index(op.f("users_agency_id_idx"), "users", ["agency_id"], unique=False)
+    op.create_table(
+        "files",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("transaction_number", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.String(length=32), nullable=False),
+        sa.Column("reason_code", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("duplicate_of_id", sa.BigInteger(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("files_batch_id_fkey"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["duplicate_of_id"], ["files.id"], name=op.f("files_duplicate_of_id_fkey"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("files_pkey")),
+    )
+    op.create_index(op.f("files_batch_id_id_idx"), "files", ["batch_id", "id"], unique=False)
+    op.create_index(op.f("files_batch_id_outcome_id_idx"), "files", ["batch_id", "outcome", "id"], unique=False)
+    op.create_index(
+        op.f("files_duplicate_of_id_idx"),
+        "files",
+        ["duplicate_of_id"],
+        unique=False,
+        postgresql_where=sa.text("duplicate_of_id IS NOT NULL"),
+    )
+    op.create_index(
+        "files_duplicates_idx",
+        "files",
+        ["batch_id", "id"],
+        unique=False,
+        postgresql_where=sa.text("duplicate_of_id IS NOT NULL"),
+    )
+    op.create_index(op.f("files_name_idx"), "files", ["name"], unique=False, postgresql_using="hash")
+    op.create_index(op.f("files_sha256_agency_id_id_idx"), "files", ["sha256", "agency_id", "id"], unique=False)
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("queue", sa.String(length=32), nullable=False),
+        sa.Column("payload", postgresql.JSONB(), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=True),
+        sa.Column("size", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("turn", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("needs", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("strikes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("lease", sa.Uuid(), nullable=True),
+        sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("jobs_batch_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("jobs_pkey")),
+    )
+    op.create_index(
+        op.f("jobs_batch_id_finished_at_idx"),
+        "jobs",
+        ["batch_id", "finished_at"],
+        unique=False,
+        postgresql_where=sa.text("finished_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("jobs_batch_id_state_queue_turn_idx"), "jobs", ["batch_id", "state", "queue", "turn"], unique=False
+    )
+    op.create_index(
+        op.f("jobs_finished_at_idx"),
+        "jobs",
+        ["finished_at"],
+        unique=False,
+        postgresql_where=sa.text("finished_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("jobs_lease_idx"), "jobs", ["lease"], unique=False, postgresql_where=sa.text("lease IS NOT NULL")
+    )
+    op.create_index(
+        "jobs_next_idx",
+        "jobs",
+        ["queue", "agency_id", "turn", "id"],
+        unique=False,
+        postgresql_where=sa.text("state = 'queued'"),
+    )
+    op.create_index(
+        op.f("jobs_queue_agency_id_started_at_idx"),
+        "jobs",
+        ["queue", "agency_id", "started_at"],
+        unique=False,
+        postgresql_where=sa.text("started_at IS NOT NULL"),
+    )
+    op.create_table(
+        "manifest_rows",
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("age_group", sa.Text(), nullable=True),
+        sa.Column("hand", sa.String(length=32), nullable=True),
+        sa.Column("absent", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name=op.f("manifest_rows_batch_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("batch_id", "name", name=op.f("manifest_rows_pkey")),
+    )
+    op.create_table(
+        "uploads",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("received", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("touched_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("uploads_batch_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("uploads_pkey")),
+    )
+    op.create_index(op.f("uploads_batch_id_idx"), "uploads", ["batch_id"], unique=False)
+    op.create_index(op.f("uploads_touched_at_idx"), "uploads", ["touched_at"], unique=False)
+    op.create_index(
+        "uploads_unfinished_idx", "uploads", ["batch_id"], unique=False, postgresql_where=sa.text("received < size")
+    )
+    op.create_table(
+        "pieces",
+        sa.Column("upload_id", sa.Uuid(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("pieces_batch_id_fkey"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["upload_id"], ["uploads.id"], name=op.f("pieces_upload_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("upload_id", "start", name=op.f("pieces_pkey")),
+    )
+    op.create_index(op.f("pieces_batch_id_idx"), "pieces", ["batch_id"], unique=False)
+    op.create_table(
+        "slaps",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("file_id", sa.BigInteger(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("record", sa.BigInteger(), nullable=True),
+        sa.Column("image_key", sa.Text(), nullable=True),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("age_group", sa.Text(), nullable=True),
+        sa.Column("declared_hand", sa.String(length=32), nullable=True),
+        sa.Column("absent", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
+        sa.Column("status", sa.String(length=32), nullable=True),
+        sa.Column("reasons", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("hand", sa.String(length=32), nullable=True),
+        sa.Column("confidence", sa.Double(), server_default="0", nullable=False),
+        sa.Column("ppi", sa.Double(), nullable=True),
+        sa.Column("width", sa.BigInteger(), nullable=True),
+        sa.Column("height", sa.BigInteger(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("reviewed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("crops_key", sa.Text(), nullable=True),
+        sa.Column("crops_size", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("preview_size", sa.BigInteger(), server_default="0", nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("slaps_batch_id_fkey"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], name=op.f("slaps_file_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("slaps_pkey")),
+        sa.UniqueConstraint(
+            "file_id", "record", name=op.f("slaps_file_id_record_key"), postgresql_nulls_not_distinct=True
+        ),
+    )
+    op.create_index(
+        op.f("slaps_agency_id_subject_idx"),
+        "slaps",
+        ["agency_id", "subject"],
+        unique=False,
+        postgresql_where=sa.text("subject IS NOT NULL"),
+    )
+    op.create_index(op.f("slaps_batch_id_id_idx"), "slaps", ["batch_id", "id"], unique=False)
+    op.create_index(op.f("slaps_batch_id_status_id_idx"), "slaps", ["batch_id", "status", "id"], unique=False)
+    op.create_index(
+        op.f("slaps_job_id_idx"), "slaps", ["job_id"], unique=False, postgresql_where=sa.text("job_id IS NOT NULL")
+    )
+    op.create_index(
+        "slaps_review_idx",
+        "slaps",
+        ["agency_id", "confidence", "id"],
+        unique=False,
+        postgresql_where=sa.text("status = 'review'"),
+    )
+    op.create_index(
+        "slaps_reviewed_idx",
+        "slaps",
+        ["agency_id", "id"],
+        unique=False,
+        postgresql_where=sa.text("reviewed_at IS NOT NULL"),
+    )
+    op.create_table(
+        "fingers",
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.SmallInteger(), nullable=False),
+        sa.Column("cx", sa.Double(), nullable=False),
+        sa.Column("cy", sa.Double(), nullable=False),
+        sa.Column("width", sa.Double(), nullable=False),
+        sa.Column("height", sa.Double(), nullable=False),
+        sa.Column("angle", sa.Double(), nullable=False),
+        sa.Column("confidence", sa.Double(), nullable=False),
+        sa.Column("quality", sa.SmallInteger(), nullable=True),
+        sa.Column("crop_start", sa.BigInteger(), nullable=False),
+        sa.Column("crop_size", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("fingers_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("slap_id", "position", name=op.f("fingers_pkey")),
+    )
+    op.execute(
+        "CREATE FUNCTION tally_files_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "files = batches.files + change.files, duplicates = batches.duplicates + change.duplicates, "
+        "original_bytes = batches.original_bytes + change.original_bytes, changed_at = now() FROM (SELECT "
+        "batch_id, sum(sign * files) AS files, sum(sign * duplicates) AS duplicates, sum(sign * original_bytes) "
+        "AS original_bytes FROM (SELECT batch_id, 1 AS sign, coalesce((1)::bigint, 0) AS files, "
+        "coalesce(((duplicate_of_id IS NOT NULL)::int)::bigint, 0) AS duplicates, coalesce((CASE WHEN key IS NOT "
+        "NULL THEN size END)::bigint, 0) AS original_bytes FROM new_rows) AS rows GROUP BY batch_id) AS change "
+        "WHERE batches.id = change.batch_id AND (change.files <> 0 OR change.duplicates <> 0 OR "
+        "change.original_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_insert AFTER INSERT ON files REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_files_insert()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_files_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "files = batches.files + change.files, duplicates = batches.duplicates + change.duplicates, "
+        "original_bytes = batches.original_bytes + change.original_bytes, changed_at = now() FROM (SELECT "
+        "batch_id, sum(sign * files) AS files, sum(sign * duplicates) AS duplicates, sum(sign * original_bytes) "
+        "AS original_bytes FROM (SELECT batch_id, 1 AS sign, coalesce((1)::bigint, 0) AS files, "
+        "coalesce(((duplicate_of_id IS NOT NULL)::int)::bigint, 0) AS duplicates, coalesce((CASE WHEN key IS NOT "
+        "NULL THEN size END)::bigint, 0) AS original_bytes FROM new_rows UNION ALL SELECT batch_id, -1 AS sign, "
+        "coalesce((1)::bigint, 0) AS files, coalesce(((duplicate_of_id IS NOT NULL)::int)::bigint, 0) AS "
+        "duplicates, coalesce((CASE WHEN key IS NOT NULL THEN size END)::bigint, 0) AS original_bytes FROM "
+        "old_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id AND (change.files <> 0"
+        " OR change.duplicates <> 0 OR change.original_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_update AFTER UPDATE ON files REFERENCING NEW TABLE AS new_rows OLD TABLE AS "
+        "old_rows FOR EACH STATEMENT EXECUTE FUNCTION tally_files_update()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_files_delete() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "files = batches.files + change.files, duplicates = batches.duplicates + change.duplicates, "
+        "original_bytes = batches.original_bytes + change.original_bytes, changed_at = now() FROM (SELECT "
+        "batch_id, sum(sign * files) AS files, sum(sign * duplicates) AS duplicates, sum(sign * original_bytes) "
+        "AS original_bytes FROM (SELECT batch_id, -1 AS sign, coalesce((1)::bigint, 0) AS files, "
+        "coalesce(((duplicate_of_id IS NOT NULL)::int)::bigint, 0) AS duplicates, coalesce((CASE WHEN key IS NOT "
+        "NULL THEN size END)::bigint, 0) AS original_bytes FROM old_rows) AS rows GROUP BY batch_id) AS change "
+        "WHERE batches.id = change.batch_id AND (change.files <> 0 OR change.duplicates <> 0 OR "
+        "change.original_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_delete AFTER DELETE ON files REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_files_delete()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_pieces_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "upload_bytes = batches.upload_bytes + change.upload_bytes, changed_at = now() FROM (SELECT batch_id, "
+        "sum(sign * upload_bytes) AS upload_bytes FROM (SELECT batch_id, 1 AS sign, coalesce((size)::bigint, 0) "
+        "AS upload_bytes FROM new_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id "
+        "AND (change.upload_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_insert AFTER INSERT ON pieces REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_pieces_insert()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_pieces_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "upload_bytes = batches.upload_bytes + change.upload_bytes, changed_at = now() FROM (SELECT batch_id, "
+        "sum(sign * upload_bytes) AS upload_bytes FROM (SELECT batch_id, 1 AS sign, coalesce((size)::bigint, 0) "
+        "AS upload_bytes FROM new_rows UNION ALL SELECT batch_id, -1 AS sign, coalesce((size)::bigint, 0) AS "
+        "upload_bytes FROM old_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id AND "
+        "(change.upload_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_update AFTER UPDATE ON pieces REFERENCING NEW TABLE AS new_rows OLD TABLE AS "
+        "old_rows FOR EACH STATEMENT EXECUTE FUNCTION tally_pieces_update()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_pieces_delete() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "upload_bytes = batches.upload_bytes + change.upload_bytes, changed_at = now() FROM (SELECT batch_id, "
+        "sum(sign * upload_bytes) AS upload_bytes FROM (SELECT batch_id, -1 AS sign, coalesce((size)::bigint, 0) "
+        "AS upload_bytes FROM old_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id "
+        "AND (change.upload_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_delete AFTER DELETE ON pieces REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_pieces_delete()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_slaps_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "slaps = batches.slaps + change.slaps, pending = batches.pending + change.pending, ok = batches.ok + "
+        "change.ok, review = batches.review + change.review, failed = batches.failed + change.failed, crop_bytes "
+        "= batches.crop_bytes + change.crop_bytes, changed_at = now() FROM (SELECT batch_id, sum(sign * slaps) AS"
+        " slaps, sum(sign * pending) AS pending, sum(sign * ok) AS ok, sum(sign * review) AS review, sum(sign * "
+        "failed) AS failed, sum(sign * crop_bytes) AS crop_bytes FROM (SELECT batch_id, 1 AS sign, "
+        "coalesce((1)::bigint, 0) AS slaps, coalesce(((job_id IS NOT NULL)::int)::bigint, 0) AS pending, "
+        "coalesce(((status = 'ok')::int)::bigint, 0) AS ok, coalesce(((status = 'review')::int)::bigint, 0) AS "
+        "review, coalesce(((status = 'failed')::int)::bigint, 0) AS failed, coalesce((crops_size)::bigint, 0) AS "
+        "crop_bytes FROM new_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id AND "
+        "(change.slaps <> 0 OR change.pending <> 0 OR change.ok <> 0 OR change.review <> 0 OR change.failed <> 0 "
+        "OR change.crop_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_insert AFTER INSERT ON slaps REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_slaps_insert()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_slaps_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "slaps = batches.slaps + change.slaps, pending = batches.pending + change.pending, ok = batches.ok + "
+        "change.ok, review = batches.review + change.review, failed = batches.failed + change.failed, crop_bytes "
+        "= batches.crop_bytes + change.crop_bytes, changed_at = now() FROM (SELECT batch_id, sum(sign * slaps) AS"
+        " slaps, sum(sign * pending) AS pending, sum(sign * ok) AS ok, sum(sign * review) AS review, sum(sign * "
+        "failed) AS failed, sum(sign * crop_bytes) AS crop_bytes FROM (SELECT batch_id, 1 AS sign, "
+        "coalesce((1)::bigint, 0) AS slaps, coalesce(((job_id IS NOT NULL)::int)::bigint, 0) AS pending, "
+        "coalesce(((status = 'ok')::int)::bigint, 0) AS ok, coalesce(((status = 'review')::int)::bigint, 0) AS "
+        "review, coalesce(((status = 'failed')::int)::bigint, 0) AS failed, coalesce((crops_size)::bigint, 0) AS "
+        "crop_bytes FROM new_rows UNION ALL SELECT batch_id, -1 AS sign, coalesce((1)::bigint, 0) AS slaps, "
+        "coalesce(((job_id IS NOT NULL)::int)::bigint, 0) AS pending, coalesce(((status = 'ok')::int)::bigint, 0)"
+        " AS ok, coalesce(((status = 'review')::int)::bigint, 0) AS review, coalesce(((status = "
+        "'failed')::int)::bigint, 0) AS failed, coalesce((crops_size)::bigint, 0) AS crop_bytes FROM old_rows) AS"
+        " rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id AND (change.slaps <> 0 OR "
+        "change.pending <> 0 OR change.ok <> 0 OR change.review <> 0 OR change.failed <> 0 OR change.crop_bytes "
+        "<> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_update AFTER UPDATE ON slaps REFERENCING NEW TABLE AS new_rows OLD TABLE AS "
+        "old_rows FOR EACH STATEMENT EXECUTE FUNCTION tally_slaps_update()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_slaps_delete() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
+        "slaps = batches.slaps + change.slaps, pending = batches.pending + change.pending, ok = batches.ok + "
+        "change.ok, review = batches.review + change.review, failed = batches.failed + change.failed, crop_bytes "
+        "= batches.crop_bytes + change.crop_bytes, changed_at = now() FROM (SELECT batch_id, sum(sign * slaps) AS"
+        " slaps, sum(sign * pending) AS pending, sum(sign * ok) AS ok, sum(sign * review) AS review, sum(sign * "
+        "failed) AS failed, sum(sign * crop_bytes) AS crop_bytes FROM (SELECT batch_id, -1 AS sign, "
+        "coalesce((1)::bigint, 0) AS slaps, coalesce(((job_id IS NOT NULL)::int)::bigint, 0) AS pending, "
+        "coalesce(((status = 'ok')::int)::bigint, 0) AS ok, coalesce(((status = 'review')::int)::bigint, 0) AS "
+        "review, coalesce(((status = 'failed')::int)::bigint, 0) AS failed, coalesce((crops_size)::bigint, 0) AS "
+        "crop_bytes FROM old_rows) AS rows GROUP BY batch_id) AS change WHERE batches.id = change.batch_id AND "
+        "(change.slaps <> 0 OR change.pending <> 0 OR change.ok <> 0 OR change.review <> 0 OR change.failed <> 0 "
+        "OR change.crop_bytes <> 0); RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_delete AFTER DELETE ON slaps REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT "
+        "EXECUTE FUNCTION tally_slaps_delete()"
+    )
