@@ -1,0 +1,52 @@
+"""The platform's settings: `SLAPLINE_*` variables, over the file that `slapline up` writes."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SLAPLINE_", env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
+    )
+
+    database_url: SecretStr
+    """postgresql://user:password@host:5432/name, with libpq's options such as ?sslmode=verify-full."""
+    redis_url: SecretStr
+    """redis://:password@host:6379/0, or rediss:// with ?ssl_ca_certs=FILE where the authority is private."""
+    s3_url: SecretStr
+    """https://access-key:secret-key@host:9000/bucket, with both keys percent-encoded."""
+    s3_region: str = "us-east-1"
+    s3_ca_file: Path | None = None
+    secret_key: SecretStr | None = None
+    """Signs session cookies. Only web servers need it, and all must have the same."""
+    behind_tls: bool = False
+    """Whether a proxy in front of the web servers speaks HTTPS."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    lease_seconds: float = Field(default=20, gt=0)
+    """How long a silent worker keeps its job."""
+    sweep_seconds: float = Field(default=2, gt=0)
+    stall_seconds: float = Field(default=120, gt=0)
+    """How long one file may take before its worker counts as hung."""
+    quota_bytes: int = Field(default=10 << 40, gt=0)
+    """The storage of an agency that has no quota of its own."""
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+
+def data_dir() -> Path:
+    """Where `slapline up` keeps its state."""
+    return Path(os.environ.get("SLAPLINE_DATA") or "~/.local/share/slapline").expanduser().absolute()
+
+
+def instance_file() -> Path:
+    return data_dir() / "instance.env"
+
+
+@cache
+def settings() -> Settings:
+    """Read once per process. The clients of all three services follow a `settings.cache_clear()`."""
+    return Settings(_env_file=instance_file())  # type: ignore[call-arg]

@@ -1,0 +1,50 @@
+"""Connections to Postgres."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from sqlalchemy import Engine, create_engine, make_url, text
+from sqlalchemy.orm import Session
+
+from slapline.settings import settings
+
+_CONNECTION = {
+    "connect_timeout": 5,
+    # Without these, a process that is cut off from the network waits for its answer for hours.
+    "tcp_user_timeout": 15_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 5,
+    # A frozen process must not keep its row locks. JIT compilation costs more than any of our queries.
+    "options": "-c idle_in_transaction_session_timeout=30s -c timezone=UTC -c jit=off",
+}
+
+
+def engine() -> Engine:
+    return _engine(settings().database_url.get_secret_value(), os.getpid())
+
+
+@lru_cache(maxsize=1)
+def _engine(url: str, pid: int) -> Engine:
+    return create_engine(
+        make_url(url).set(drivername="postgresql+psycopg2"),
+        connect_args=_CONNECTION,
+        pool_pre_ping=True,
+        max_overflow=25,
+        hide_parameters=True,  # names and subjects stay out of tracebacks, and so out of logs
+    )
+
+
+def open_session() -> Session:
+    """A session whose rows stay readable after a commit. Postgres ends a transaction that idles for 30 s."""
+    return Session(engine(), expire_on_commit=False)
+
+
+@contextmanager
+def transaction(*, patient: bool = False) -> Iterator[Session]:
+    """Commit at the end, or roll back on an exception. A `patient` one may idle, so it should lock nothing."""
+    with open_session() as session, session.begin():
+        if patient:
+            session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        yield session

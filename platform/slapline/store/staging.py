@@ -1,0 +1,102 @@
+"""Keeps the bucket and the tables in step, whenever a process dies.
+
+A key is noted as loose before its object is written, and the note goes in the transaction that makes a row name
+the key. A row that stops naming a key notes it again. `collect` deletes whatever stays loose.
+
+    with staging() as staged:
+        staged.put({key: content})
+        with transaction() as session:
+            row.key = key
+            staged.keep(session)
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import BinaryIO
+from uuid import UUID
+
+from sqlalchemy import delete, exists, func, insert, select, update
+from sqlalchemy.dialects.postgresql import insert as upsert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from slapline.settings import settings
+from slapline.store import objects
+from slapline.store.database import transaction
+from slapline.store.tables.jobs import Job, LooseObject
+
+_GRACE_LEASES = 2
+_SECOND_LOOK = timedelta(days=1)
+_PAGE = 500
+
+
+@dataclass(slots=True)
+class Staging:
+    lease: UUID | None
+    keys: list[str] = field(default_factory=list)
+
+    def put(self, contents: Mapping[str, bytes | BinaryIO]) -> None:
+        """Write new objects, at the cost of one commit a call."""
+        if not contents:
+            return
+        due = func.now() + timedelta(seconds=_GRACE_LEASES * settings().lease_seconds)
+        with transaction() as session:
+            session.execute(insert(LooseObject).values(lease=self.lease, due_at=due), [{"key": k} for k in contents])
+        self.keys += contents
+        for key, content in contents.items():
+            objects.put(key, content)
+
+    def keep(self, session: Session) -> None:
+        """Keep everything written so far, if this transaction commits. `discard` afterwards what it does not name."""
+        if not self.keys:
+            return
+        kept = delete(LooseObject).where(LooseObject.key.in_(self.keys), ~LooseObject.condemned)
+        if len(session.scalars(kept.returning(LooseObject.key)).all()) < len(self.keys):
+            raise objects.StoreDown("Writing to the object store took too long.")
+        self.keys = []
+
+
+@contextmanager
+def staging(lease: UUID | None = None) -> Iterator[Staging]:
+    """Objects written under a job's `lease` wait as long as it lives; others wait for two lease lengths."""
+    staged = Staging(lease)
+    try:
+        yield staged
+    finally:
+        if staged.keys:
+            # This only hastens `collect`, which finds the notes anyway.
+            with suppress(DBAPIError), transaction() as session:
+                unkept = update(LooseObject).where(LooseObject.key.in_(staged.keys))
+                session.execute(unkept.values(condemned=True, lease=None, due_at=func.now()))
+
+
+def discard(session: Session, keys: Iterable[str | None]) -> None:
+    """Have objects deleted within seconds, if this transaction commits."""
+    if rows := [{"key": key} for key in keys if key]:
+        session.execute(upsert(LooseObject).values(condemned=True, due_at=func.now()).on_conflict_do_nothing(), rows)
+
+
+def collect() -> int:
+    """Delete a page of the loose objects that are due, and give their number."""
+    due = (
+        select(LooseObject.key, LooseObject.condemned)
+        .where(LooseObject.due_at <= func.now(), ~exists().where(Job.lease == LooseObject.lease))
+        .limit(_PAGE)
+        .with_for_update(skip_locked=True)
+    )
+    with transaction() as session:
+        found = session.execute(due).all()
+        # Condemned before they are deleted, so that a writer that wakes up cannot keep what is gone.
+        abandoned = [key for key, condemned in found if not condemned]
+        session.execute(update(LooseObject).where(LooseObject.key.in_(abandoned)).values(condemned=True))
+    if not found:
+        return 0
+    objects.delete(key for key, _ in found)
+    with transaction() as session:
+        session.execute(delete(LooseObject).where(LooseObject.key.in_([key for key, gone in found if gone])))
+        # The writer may only be frozen, and write them yet.
+        later = update(LooseObject).where(LooseObject.key.in_(abandoned))
+        session.execute(later.values(due_at=func.now() + _SECOND_LOOK))
+    return len(found)

@@ -1,0 +1,176 @@
+"""Batches, and what was sent for them: uploads, the files in those, and the rows of manifests."""
+
+from enum import StrEnum
+from uuid import UUID, uuid4
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from slapline.fingers import Hand
+from slapline.store.tables.base import Base, Count, Flag, Id, Now, ObjectKey
+
+
+def tally(table: str, counters: dict[str, str]) -> list[str]:
+    """Triggers that keep each counter of a batch equal to the sum of an expression over its rows in `table`."""
+    terms = ", ".join(f"coalesce(({term})::bigint, 0) AS {name}" for name, term in counters.items())
+    sums = ", ".join(f"sum(sign * {name}) AS {name}" for name in counters)
+    additions = ", ".join(f"{name} = batches.{name} + change.{name}" for name in counters)
+    changed = " OR ".join(f"change.{name} <> 0" for name in counters)
+    statements = []
+    for event, signs in {"insert": {"new": 1}, "update": {"new": 1, "old": -1}, "delete": {"old": -1}}.items():
+        rows = " UNION ALL ".join(
+            f"SELECT batch_id, {sign} AS sign, {terms} FROM {age}_rows" for age, sign in signs.items()
+        )
+        transitions = " ".join(f"{age.upper()} TABLE AS {age}_rows" for age in signs)
+        statements += [
+            f"CREATE FUNCTION tally_{table}_{event}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            f"UPDATE batches SET {additions}, changed_at = now() "
+            f"FROM (SELECT batch_id, {sums} FROM ({rows}) AS rows GROUP BY batch_id) AS change "
+            f"WHERE batches.id = change.batch_id AND ({changed}); RETURN NULL; END $$",
+            f"CREATE TRIGGER tally_{event} AFTER {event.upper()} ON {table} REFERENCING {transitions} "
+            f"FOR EACH STATEMENT EXECUTE FUNCTION tally_{table}_{event}()",
+        ]
+    return statements
+
+
+class BatchState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    CANCELLED = "cancelled"
+
+
+class Batch(Base):
+    """Triggers keep the counters. Whoever changes a batch's files or slaps locks the batch's row first."""
+
+    __tablename__ = "batches"
+    __table_args__ = (Index(None, "agency_id", "id"), UniqueConstraint("agency_id", "request_key"))
+
+    id: Mapped[Id]
+    agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"))
+    name: Mapped[str]
+    request_key: Mapped[str | None]
+    """The client's name for the request that made it, so that a repeated request makes no second batch."""
+    state: Mapped[BatchState] = mapped_column(server_default=BatchState.ACTIVE.value)
+    hand: Mapped[Hand | None]
+    ppi: Mapped[float | None]
+    model: Mapped[str | None]
+    """None follows the model in service."""
+    quality: Mapped[Flag]
+    """Whether fingers get an NFIQ 2 score."""
+    annotated: Mapped[Flag]
+    """Its files bring their own boxes, so they are held for an import and not segmented."""
+    created_at: Mapped[Now]
+    changed_at: Mapped[Now]
+    """When a counter last moved."""
+
+    files: Mapped[Count]
+    duplicates: Mapped[Count]
+    slaps: Mapped[Count]
+    pending: Mapped[Count]
+    """Slaps that wait for a worker, some of which may have an earlier result."""
+    ok: Mapped[Count]
+    review: Mapped[Count]
+    failed: Mapped[Count]
+    upload_bytes: Mapped[Count]
+    original_bytes: Mapped[Count]
+    crop_bytes: Mapped[Count]
+
+
+class Upload(Base):
+    """A file that arrives in pieces."""
+
+    __tablename__ = "uploads"
+
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=uuid4)
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))
+    name: Mapped[str]
+    size: Mapped[int]
+    received: Mapped[Count]
+    created_at: Mapped[Now]
+    touched_at: Mapped[Now]
+
+    __table_args__ = (
+        Index(None, "batch_id"),
+        Index("uploads_unfinished_idx", "batch_id", postgresql_where=text("received < size")),
+        Index(None, "touched_at"),
+    )
+
+
+class Piece(Base):
+    __tablename__ = "pieces"
+    __table_args__ = (Index(None, "batch_id"), {"info": {"ddl": tally("pieces", {"upload_bytes": "size"})}})
+
+    upload_id: Mapped[UUID] = mapped_column(ForeignKey("uploads.id", ondelete="CASCADE"), primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))
+    size: Mapped[int]
+    key: Mapped[ObjectKey]
+
+
+class FileOutcome(StrEnum):
+    QUEUED = "queued"
+    """A worker has yet to open it."""
+    ACCEPTED = "accepted"
+    """Its slaps, members or manifest rows are in the batch."""
+    HELD = "held"
+    """It waits for the import of an annotated batch."""
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class File(Base):
+    """A file that was sent, or found in an archive."""
+
+    __tablename__ = "files"
+
+    id: Mapped[Id]
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))
+    agency_id: Mapped[int]
+    name: Mapped[str]
+    size: Mapped[int]
+    sha256: Mapped[str | None]
+    """None where the bytes could not be read."""
+    key: Mapped[ObjectKey | None]
+    """None where the bytes are not kept, as for an archive that has been unpacked."""
+    transaction_number: Mapped[str | None]
+    outcome: Mapped[FileOutcome]
+    reason_code: Mapped[str | None]
+    reason: Mapped[str | None]
+    duplicate_of_id: Mapped[int | None] = mapped_column(ForeignKey("files.id", ondelete="SET NULL"))
+    """The agency's first file with the same bytes."""
+    created_at: Mapped[Now]
+
+    __table_args__ = (
+        Index(None, "batch_id", "id"),
+        Index(None, "batch_id", "outcome", "id"),
+        Index(None, "sha256", "agency_id", "id"),
+        # A hash index takes names of any length.
+        Index(None, "name", postgresql_using="hash"),
+        Index(None, "duplicate_of_id", postgresql_where=text("duplicate_of_id IS NOT NULL")),
+        Index("files_duplicates_idx", "batch_id", "id", postgresql_where=text("duplicate_of_id IS NOT NULL")),
+        {
+            "info": {
+                "ddl": tally(
+                    "files",
+                    {
+                        "files": "1",
+                        "duplicates": "(duplicate_of_id IS NOT NULL)::int",
+                        "original_bytes": "CASE WHEN key IS NOT NULL THEN size END",
+                    },
+                )
+            }
+        },
+    )
+
+
+class ManifestRow(Base):
+    """What a manifest says of a file, which may arrive before or after it."""
+
+    __tablename__ = "manifest_rows"
+
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    subject: Mapped[str | None]
+    age_group: Mapped[str | None]
+    hand: Mapped[Hand | None]
+    absent: Mapped[list[int]]

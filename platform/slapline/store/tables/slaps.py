@@ -1,0 +1,93 @@
+"""Slaps and their fingers. A file that failed has one failed slap, so a batch's slaps are its whole result."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index, SmallInteger, UniqueConstraint, text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from slapline.fingers import Hand
+from slapline.results import Status
+from slapline.store.tables.base import Base, Count, Id, Now, ObjectKey
+from slapline.store.tables.batches import File, tally
+
+_COUNTERS = {
+    "slaps": "1",
+    "pending": "(job_id IS NOT NULL)::int",
+    **{status.value: f"(status = '{status}')::int" for status in Status},
+    "crop_bytes": "crops_size",
+}
+
+
+class StoredFinger(Base):
+    __tablename__ = "fingers"
+
+    slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(SmallInteger, primary_key=True)
+    cx: Mapped[float]
+    cy: Mapped[float]
+    width: Mapped[float]
+    height: Mapped[float]
+    angle: Mapped[float]
+    confidence: Mapped[float]
+    quality: Mapped[int | None] = mapped_column(SmallInteger)
+    """NFIQ 2, from 0 to 100."""
+    crop_start: Mapped[int]
+    crop_size: Mapped[int]
+    """The range of the slap's `crops_key` object that holds this finger's PNG."""
+
+
+class StoredSlap(Base):
+    __tablename__ = "slaps"
+
+    id: Mapped[Id]
+    agency_id: Mapped[int]
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))
+    file_id: Mapped[int] = mapped_column(ForeignKey("files.id", ondelete="CASCADE"))
+    source: Mapped[str]
+    """The name under which its result is listed."""
+    record: Mapped[int | None]
+    """Its record's index, in a transaction."""
+    image_key: Mapped[ObjectKey | None]
+    """Its own image. None where the file's original holds it."""
+    subject: Mapped[str | None]
+    age_group: Mapped[str | None]
+    declared_hand: Mapped[Hand | None]
+    absent: Mapped[list[int]] = mapped_column(server_default="[]")
+    """The positions that were declared absent, or that an examiner marked so."""
+    created_at: Mapped[Now]
+
+    job_id: Mapped[int | None]
+    """The job that owes it a result. Only that job can write one, and doing so clears this."""
+    status: Mapped[Status | None]
+    """None until the first result."""
+    reasons: Mapped[list[dict[str, Any]]] = mapped_column(server_default="[]")
+    hand: Mapped[Hand | None]
+    confidence: Mapped[float] = mapped_column(server_default="0")
+    ppi: Mapped[float | None]
+    width: Mapped[int | None]
+    height: Mapped[int | None]
+    model: Mapped[str | None]
+    revision: Mapped[Count]
+    """The number of results that it has had."""
+    finished_at: Mapped[datetime | None]
+    reviewed_at: Mapped[datetime | None]
+    """When a person confirmed or corrected it. No worker overwrites it after that."""
+    crops_key: Mapped[ObjectKey | None]
+    crops_size: Mapped[Count]
+    preview_size: Mapped[Count]
+    """The `crops_key` object starts with a JPEG of this many bytes."""
+
+    file: Mapped[File] = relationship(lazy="joined", innerjoin=True)
+    fingers: Mapped[list[StoredFinger]] = relationship(lazy="selectin", order_by=StoredFinger.position, viewonly=True)
+
+    __table_args__ = (
+        UniqueConstraint("file_id", "record", postgresql_nulls_not_distinct=True),
+        Index(None, "batch_id", "id"),
+        Index(None, "batch_id", "status", "id"),
+        Index(None, "job_id", postgresql_where=text("job_id IS NOT NULL")),
+        Index(None, "agency_id", "subject", postgresql_where=text("subject IS NOT NULL")),
+        Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=text("status = 'review'")),
+        Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
+        {"info": {"ddl": tally("slaps", _COUNTERS)}},
+    )
