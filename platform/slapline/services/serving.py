@@ -1,0 +1,69 @@
+"""Which model is in service, and how a worker gets hold of a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from slapline.models.bundle import BUNDLED, Bundle
+from slapline.models.detector import Detector
+from slapline.results import InputError
+from slapline.store import objects
+from slapline.store.database import transaction
+from slapline.store.tables.models import Model, Promotion
+
+STANDING = select(Promotion).where(Promotion.rolled_back_at.is_(None)).order_by(Promotion.id.desc())
+
+
+@cache
+def bundled_name() -> str:
+    return Bundle.read(BUNDLED).name
+
+
+def in_service(session: Session) -> str:
+    return session.scalar(STANDING.with_only_columns(Promotion.model).limit(1)) or bundled_name()
+
+
+def names(session: Session) -> list[str]:
+    """The models that can segment a batch, newest first."""
+    return [*session.scalars(select(Model.name).order_by(Model.created_at.desc())), bundled_name()]
+
+
+def stored(session: Session, name: str) -> Model | None:
+    """None for the bundled model."""
+    model = session.get(Model, name)
+    if model is None and name != bundled_name():
+        raise InputError("unknown_model", f"The registry has no model named {name}.")
+    return model
+
+
+def needs(session: Session, name: str) -> list[str]:
+    """What a worker must have to run a model."""
+    model = stored(session, name)
+    return ["detectron2"] if model and model.kind != "crfseg-lite" else []
+
+
+@contextmanager
+def bundle_file(name: str) -> Iterator[Path]:
+    with transaction() as session:
+        model = stored(session, name)
+    if model is None:
+        yield BUNDLED
+        return
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"{model.name}.zip")
+        objects.download(model.key, path)
+        yield path
+
+
+# A name holds a digest of its weights, so an entry never goes stale.
+@lru_cache(maxsize=2)
+def detector(name: str, device: str) -> Detector:
+    from slapline.models.loading import load_detector
+
+    with bundle_file(name) as path:
+        return load_detector(path, device)

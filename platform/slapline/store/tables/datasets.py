@@ -1,0 +1,54 @@
+"""Annotations as they were imported, and the frozen datasets. All of a slap's rows here go when the slap goes."""
+
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from slapline.store.tables.base import Base, Count, Id, Now
+from slapline.training.splits import Part
+
+
+class ImportedAnnotation(Base):
+    """It counts until an examiner saves the slap."""
+
+    __tablename__ = "imported_annotations"
+
+    slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), primary_key=True)
+    entry: Mapped[dict[str, Any]]
+    """In the form of labels.json."""
+
+
+class Dataset(Base):
+    __tablename__ = "datasets"
+
+    id: Mapped[Id]
+    name: Mapped[str]
+    created_at: Mapped[Now]
+    subjects: Mapped[Count]
+    train: Mapped[Count]
+    validation: Mapped[Count]
+    test: Mapped[Count]
+    anonymous: Mapped[Count]
+    """The training slaps that name no subject. Like the other counts, as it was when the dataset was frozen."""
+
+    @property
+    def slaps(self) -> int:
+        return self.train + self.validation + self.test
+
+
+class DatasetItem(Base):
+    """A copy of a slap's annotation. Its pixels never change, so they are not copied."""
+
+    __tablename__ = "dataset_items"
+    __table_args__ = (Index(None, "slap_id"), Index(None, "dataset_id", "subject"), Index(None, "dataset_id", "image"))
+
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True)
+    slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), primary_key=True)
+    image: Mapped[str]
+    """The same for every copy of one file's slap."""
+    subject: Mapped[str | None]
+    """A digest that is unique across agencies."""
+    part: Mapped[Part]
+    entry: Mapped[dict[str, Any]]
+    """In the form of labels.json."""

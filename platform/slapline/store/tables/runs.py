@@ -1,0 +1,101 @@
+"""Training runs, evaluations and their schedules. A run's state is that of its job."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import DateTime, ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from slapline.store.tables.base import Base, Count, Flag, Id, Now, ObjectKey
+from slapline.store.tables.datasets import Dataset
+from slapline.store.tables.jobs import Job
+from slapline.training.splits import Part
+
+
+class TrainingRun(Base):
+    __tablename__ = "training_runs"
+
+    id: Mapped[Id]
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    recipe: Mapped[dict[str, Any]]
+    minutes: Mapped[float | None]
+    start: Mapped[str | None]
+    """The model to fine-tune. None leaves the first weights to the recipe."""
+    folds: Mapped[int | None]
+    """Set for a cross-validation, which gives figures and no model."""
+
+    done: Mapped[float] = mapped_column(server_default="0")
+    seconds_left: Mapped[float | None]
+    checkpoint_key: Mapped[ObjectKey | None]
+    fold_figures: Mapped[list[dict[str, Any]]] = mapped_column(server_default="[]")
+    """Of the folds that are finished."""
+    model: Mapped[str | None]
+    evaluation_id: Mapped[int | None] = mapped_column(ForeignKey("evaluations.id"))
+
+    job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
+    dataset: Mapped[Dataset] = relationship(lazy="joined", innerjoin=True)
+
+
+class LossPoint(Base):
+    __tablename__ = "loss_points"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("training_runs.id", ondelete="CASCADE"), primary_key=True)
+    fold: Mapped[int] = mapped_column(primary_key=True)
+    step: Mapped[int] = mapped_column(primary_key=True)
+    losses: Mapped[dict[str, Any]]
+
+
+class Evaluation(Base):
+    """Several models scored on the same slaps, none of which any of them was trained on."""
+
+    __tablename__ = "evaluations"
+
+    id: Mapped[Id]
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    part: Mapped[Part | None]
+    """None takes all parts."""
+    models: Mapped[list[str]]
+
+    done: Mapped[float] = mapped_column(server_default="0")
+    slaps: Mapped[Count]
+    headlines: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    """By model, the percentage of fingers that it got right."""
+    report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """Without its worst cases, which must go when their slaps go."""
+
+    job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
+    dataset: Mapped[Dataset] = relationship(lazy="joined", innerjoin=True)
+
+
+class WorstCase(Base):
+    __tablename__ = "worst_cases"
+
+    id: Mapped[Id]
+    evaluation_id: Mapped[int] = mapped_column(ForeignKey("evaluations.id", ondelete="CASCADE"), index=True)
+    slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), index=True)
+    model: Mapped[str]
+    case: Mapped[dict[str, Any]]
+
+
+class Schedule(Base):
+    __tablename__ = "schedules"
+
+    id: Mapped[Id]
+    action: Mapped[str]
+    """Either train or evaluate."""
+    options: Mapped[dict[str, Any]]
+    first: Mapped[datetime] = mapped_column(DateTime(timezone=False))
+    """On the wall clock of `zone`."""
+    zone: Mapped[str]
+    repeat: Mapped[str]
+    due_at: Mapped[datetime | None]
+    """None once it is over or cancelled."""
+    cancelled: Mapped[Flag]
+    created_at: Mapped[Now]
+
+    last_at: Mapped[datetime | None]
+    last_outcome: Mapped[str | None]
+    last_job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    last_dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"))
