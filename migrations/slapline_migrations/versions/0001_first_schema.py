@@ -22,6 +22,18 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("agencies_name_key")),
     )
     op.create_table(
+        "datasets",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("subjects", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("train", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("validation", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("test", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("anonymous", sa.BigInteger(), server_default="0", nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("datasets_pkey")),
+    )
+    op.create_table(
         "loose_objects",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("lease", sa.Uuid(), nullable=True),
@@ -76,6 +88,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("agency_id", "request_key", name=op.f("batches_agency_id_request_key_key")),
     )
     op.create_index(op.f("batches_agency_id_id_idx"), "batches", ["agency_id", "id"], unique=False)
+    op.create_table(
+        "models",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("recipe", postgresql.JSONB(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=True),
+        sa.Column("parent", sa.Text(), nullable=True),
+        sa.Column("lineage", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("models_dataset_id_fkey")),
+        sa.PrimaryKeyConstraint("name", name=op.f("models_pkey")),
+    )
     op.create_table(
         "tokens",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -217,6 +243,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("batch_id", "name", name=op.f("manifest_rows_pkey")),
     )
     op.create_table(
+        "promotions",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("overridden", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("rolled_back_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["model"], ["models.name"], name=op.f("promotions_model_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("promotions_pkey")),
+    )
+    op.create_table(
         "uploads",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("batch_id", sa.BigInteger(), nullable=False),
@@ -234,6 +270,22 @@ def upgrade() -> None:
         "uploads_unfinished_idx", "uploads", ["batch_id"], unique=False, postgresql_where=sa.text("received < size")
     )
     op.create_table(
+        "evaluations",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("part", sa.String(length=32), nullable=True),
+        sa.Column("models", postgresql.JSONB(), nullable=False),
+        sa.Column("done", sa.Double(), server_default="0", nullable=False),
+        sa.Column("slaps", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("headlines", postgresql.JSONB(), server_default="{}", nullable=False),
+        sa.Column("report", postgresql.JSONB(), nullable=True),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("evaluations_dataset_id_fkey")),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("evaluations_job_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("evaluations_pkey")),
+        sa.UniqueConstraint("job_id", name=op.f("evaluations_job_id_key")),
+    )
+    op.create_table(
         "pieces",
         sa.Column("upload_id", sa.Uuid(), nullable=False),
         sa.Column("start", sa.BigInteger(), nullable=False),
@@ -245,6 +297,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("upload_id", "start", name=op.f("pieces_pkey")),
     )
     op.create_index(op.f("pieces_batch_id_idx"), "pieces", ["batch_id"], unique=False)
+    op.create_table(
+        "schedules",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("options", postgresql.JSONB(), nullable=False),
+        sa.Column("first", sa.DateTime(), nullable=False),
+        sa.Column("zone", sa.Text(), nullable=False),
+        sa.Column("repeat", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("cancelled", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("last_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_outcome", sa.Text(), nullable=True),
+        sa.Column("last_job_id", sa.BigInteger(), nullable=True),
+        sa.Column("last_dataset_id", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["last_dataset_id"], ["datasets.id"], name=op.f("schedules_last_dataset_id_fkey")),
+        sa.ForeignKeyConstraint(["last_job_id"], ["jobs.id"], name=op.f("schedules_last_job_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("schedules_pkey")),
+    )
     op.create_table(
         "slaps",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -308,6 +379,25 @@ def upgrade() -> None:
         postgresql_where=sa.text("reviewed_at IS NOT NULL"),
     )
     op.create_table(
+        "dataset_items",
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("image", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("part", sa.String(length=32), nullable=False),
+        sa.Column("entry", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name=op.f("dataset_items_dataset_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("dataset_items_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("dataset_id", "slap_id", name=op.f("dataset_items_pkey")),
+    )
+    op.create_index(op.f("dataset_items_dataset_id_image_idx"), "dataset_items", ["dataset_id", "image"], unique=False)
+    op.create_index(
+        op.f("dataset_items_dataset_id_subject_idx"), "dataset_items", ["dataset_id", "subject"], unique=False
+    )
+    op.create_index(op.f("dataset_items_slap_id_idx"), "dataset_items", ["slap_id"], unique=False)
+    op.create_table(
         "fingers",
         sa.Column("slap_id", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.SmallInteger(), nullable=False),
@@ -322,6 +412,62 @@ def upgrade() -> None:
         sa.Column("crop_size", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("fingers_slap_id_fkey"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("slap_id", "position", name=op.f("fingers_pkey")),
+    )
+    op.create_table(
+        "imported_annotations",
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("entry", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["slap_id"], ["slaps.id"], name=op.f("imported_annotations_slap_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("slap_id", name=op.f("imported_annotations_pkey")),
+    )
+    op.create_table(
+        "training_runs",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("recipe", postgresql.JSONB(), nullable=False),
+        sa.Column("minutes", sa.Double(), nullable=True),
+        sa.Column("start", sa.Text(), nullable=True),
+        sa.Column("folds", sa.BigInteger(), nullable=True),
+        sa.Column("done", sa.Double(), server_default="0", nullable=False),
+        sa.Column("seconds_left", sa.Double(), nullable=True),
+        sa.Column("checkpoint_key", sa.Text(), nullable=True),
+        sa.Column("fold_figures", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("evaluation_id", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("training_runs_dataset_id_fkey")),
+        sa.ForeignKeyConstraint(["evaluation_id"], ["evaluations.id"], name=op.f("training_runs_evaluation_id_fkey")),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("training_runs_job_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("training_runs_pkey")),
+        sa.UniqueConstraint("job_id", name=op.f("training_runs_job_id_key")),
+    )
+    op.create_table(
+        "worst_cases",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("evaluation_id", sa.BigInteger(), nullable=False),
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("case", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["evaluation_id"], ["evaluations.id"], name=op.f("worst_cases_evaluation_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("worst_cases_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("worst_cases_pkey")),
+    )
+    op.create_index(op.f("worst_cases_evaluation_id_idx"), "worst_cases", ["evaluation_id"], unique=False)
+    op.create_index(op.f("worst_cases_slap_id_idx"), "worst_cases", ["slap_id"], unique=False)
+    op.create_table(
+        "loss_points",
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("fold", sa.BigInteger(), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("losses", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["training_runs.id"], name=op.f("loss_points_run_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("run_id", "fold", "step", name=op.f("loss_points_pkey")),
     )
     op.execute(
         "CREATE FUNCTION tally_files_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
