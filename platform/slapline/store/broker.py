@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 TASK = "slapline.work"
 _TIMEOUT = 3
 # Each worker works until its queue is empty, so more messages than workers would only fill Redis.
-_MOST_WAITING = 32
+MOST_WAITING = 32
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,9 @@ def _connect(url: str, pid: int) -> tuple["Celery", Redis]:
         broker_transport_options={"socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT, "max_retries": 0},
         task_publish_retry=False,
         task_ignore_result=True,
+        broker_connection_max_retries=None,
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=1,
     )
     client = Redis.from_url(url, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 1))
     return app, client
@@ -54,7 +57,7 @@ def wake(queue: str, workers: int = 1) -> None:
     from kombu.exceptions import OperationalError
 
     try:
-        for _ in range(min(workers, _MOST_WAITING - _redis().llen(queue))):
+        for _ in range(min(workers, MOST_WAITING - _redis().llen(queue))):
             celery_app().send_task(TASK, queue=queue)
     except (RedisError, OperationalError) as error:
         log.warning("Redis does not answer", extra={"queue": queue, "error": type(error).__name__})

@@ -11,6 +11,7 @@ the key. A row that stops naming a key notes it again. `collect` deletes whateve
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -30,6 +31,7 @@ from slapline.store.tables.jobs import Job, LooseObject
 _GRACE_LEASES = 2
 _SECOND_LOOK = timedelta(days=1)
 _PAGE = 500
+_WRITERS = 4
 
 
 @dataclass(slots=True)
@@ -45,8 +47,11 @@ class Staging:
         with transaction() as session:
             session.execute(insert(LooseObject).values(lease=self.lease, due_at=due), [{"key": k} for k in contents])
         self.keys += contents
-        for key, content in contents.items():
-            objects.put(key, content)
+        if len(contents) == 1:
+            objects.put(*next(iter(contents.items())))
+            return
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            list(pool.map(objects.put, contents, contents.values()))
 
     def keep(self, session: Session) -> None:
         """Keep everything written so far, if this transaction commits. `discard` afterwards what it does not name."""

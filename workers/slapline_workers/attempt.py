@@ -1,0 +1,76 @@
+"""One attempt at one job, and what follows from each way in which it can end."""
+
+import importlib
+import logging
+import time
+from types import ModuleType
+
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+
+from slapline import logs
+from slapline.results import InputError, Reason
+from slapline.services.leases import MAX_STRIKES, Lease, LeaseLost, Postponed
+from slapline.store.objects import StoreDown
+from slapline_workers import tasks
+
+DATABASE_DOWN = (OperationalError, InterfaceError, InternalError)
+OUTAGES = (*DATABASE_DOWN, StoreDown)
+_PAUSE = 1.0
+
+log = logging.getLogger(__name__)
+
+
+def attempt(lease: Lease) -> None:
+    job, started = lease.job, time.monotonic()
+    with logs.about(job=job.id, kind=job.kind, agency=job.agency_id, batch=job.batch_id, attempt=job.attempts):
+        try:
+            _run(importlib.import_module(f"{tasks.__name__}.{job.kind}"), lease)
+            log.info("job finished", extra={"slaps": job.size, "seconds": round(time.monotonic() - started, 3)})
+        except LeaseLost:
+            _put_back(lease, "Its lease was lost.", 0)
+        except Postponed as postponed:
+            _put_back(lease, str(postponed), postponed.seconds)
+        except StoreDown as error:
+            _put_back(lease, str(error), _PAUSE)
+        except DATABASE_DOWN as error:
+            lease.cut_off = True
+            _put_back(lease, f"The database could not be used ({type(error.orig).__name__}).", _PAUSE)
+        except Exception as error:
+            log.exception("job raised")
+            _put_back(lease, f"It raised {type(error).__name__}.", _PAUSE, strike=True)
+
+
+def _run(task: ModuleType, lease: Lease) -> None:
+    if lease.job.strikes >= MAX_STRIKES:
+        message = f"It was set aside after {MAX_STRIKES} tries. {lease.job.error}"
+        _give_up(task, lease, Reason("set_aside", message))
+        return
+    try:
+        task.run(lease)
+    except InputError as error:
+        _give_up(task, lease, error.reason)
+    if not lease.finished:
+        with lease.finish():
+            pass
+
+
+def _give_up(task: ModuleType, lease: Lease, reason: Reason) -> None:
+    with lease.finish(reason.message) as session:
+        if hasattr(task, "give_up"):
+            task.give_up(session, lease.job, reason)
+    log.warning("job failed", extra={"cause": reason.code})
+
+
+def _put_back(lease: Lease, why: str, seconds: float, *, strike: bool = False) -> None:
+    """Waits for Postgres, since a job that is left to lapse would take a strike."""
+    log.warning("job put back", extra={"why": why})
+    while True:
+        try:
+            lease.put_back(why, seconds, strike=strike)
+            break
+        except DATABASE_DOWN:
+            lease.cut_off = True
+            if lease.stopping.wait(_PAUSE):
+                return
+    # The next job is likely to meet the same trouble, so do not race through the queue.
+    lease.stopping.wait(min(seconds, _PAUSE) / 2)

@@ -1,0 +1,35 @@
+"""Ends the process when one file takes too long. The lease then lapses, and the job takes a strike."""
+
+import faulthandler
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from slapline.settings import settings
+
+_deadlines: list[float] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """For work on a user's bytes. Keep calls to services outside, or an outage would pass for a hang."""
+    deadline = time.monotonic() + settings().stall_seconds
+    with _lock:
+        _deadlines.append(deadline)
+        _arm()
+    try:
+        yield
+    finally:
+        with _lock:
+            _deadlines.remove(deadline)
+            _arm()
+
+
+def _arm() -> None:
+    # This timer is a C thread, so it fires even while a hung decoder holds the GIL.
+    if _deadlines:
+        faulthandler.dump_traceback_later(max(min(_deadlines) - time.monotonic(), 0.001), exit=True, file=2)
+    else:
+        faulthandler.cancel_dump_traceback_later()
