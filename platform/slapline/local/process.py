@@ -88,6 +88,14 @@ class Process:
             self._child = None
 
 
+def start(processes: Sequence[Process]) -> None:
+    """Starts the processes side by side, and returns when all of them answer."""
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.wait_until_it_answers()
+
+
 def stop(processes: Sequence[Process], seconds: float = 30) -> None:
     """Asks the processes to finish, side by side, and kills those that take longer than `seconds`."""
     for process in processes:

@@ -47,6 +47,12 @@ def is_free(host: str, port: int) -> bool:
     return True
 
 
+def address_of(host: str, port: int) -> str:
+    """The URL by which this machine reaches a web server that listens on `host`."""
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def answers_ok(url: str) -> bool:
     try:
         return urllib3.request("GET", url, retries=False, timeout=10).status == 200
@@ -70,6 +76,7 @@ def postgres_server(data: Path, password: str) -> Server:
         return True
 
     options = [f"--port={port}", f"--listen-addresses={LOOPBACK}", "--unix-socket-directories="]
+    options.append(f"--max-connections={200 + 5 * (os.cpu_count() or 1)}")  # each core has a worker
     process = Process(
         "postgres",
         [binaries / "postgres", "-D", _OWN_FOLDER, *options],

@@ -1,0 +1,84 @@
+"""`slapline up`, and a command for each role that it starts, for platforms that span machines."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from slapline.cli.guard import fail, needing_servers
+
+app = typer.Typer()
+
+PANEL = "Running the platform"
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+@app.command(rich_help_panel=PANEL)
+def up(
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+    workers: Annotated[int | None, typer.Option(min=0, help="Segment workers.", show_default="one per core")] = None,
+) -> None:
+    """Run the whole platform on this machine, with its state in $SLAPLINE_DATA."""
+    from slapline.local import StartError
+    from slapline.local.up import run
+
+    with needing_servers():
+        try:
+            run(host, port, len(os.sched_getaffinity(0)) if workers is None else workers, typer.echo)
+        except StartError as error:
+            fail(str(error))
+
+
+@app.command(rich_help_panel=PANEL)
+def migrate() -> None:
+    """Create or upgrade the database's tables, and create the bucket."""
+    from slapline.store import objects, schema
+
+    with needing_servers():
+        schema.migrate()
+        objects.create_bucket()
+
+
+@app.command(rich_help_panel=PANEL)
+def web(
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+    processes: Annotated[int, typer.Option(min=1, help="Each serves 16 requests at a time.")] = 2,
+) -> None:
+    """Serve the pages and the API."""
+    from slapline.settings import settings
+    from slapline_web.server import serve
+
+    with needing_servers():
+        if settings().secret_key is None:
+            fail("Set SLAPLINE_SECRET_KEY to a long random text, the same for every web server.", 2)
+    serve(host, port, processes)
+
+
+@app.command(rich_help_panel=PANEL)
+def worker(
+    queues: Annotated[list[str], typer.Argument(help="Any of ingest, segment, chores, train and evaluate.")],
+) -> None:
+    """Take jobs from the given queues, one at a time."""
+    from slapline.settings import settings
+    from slapline.store.tables.jobs import Queue
+    from slapline_workers.worker import serve
+
+    if unknown := set(queues) - set(Queue):
+        raise typer.BadParameter(f"{', '.join(sorted(unknown))}: the queues are {', '.join(Queue)}.")
+    with needing_servers():
+        settings()
+    serve([Queue(name) for name in queues])
+
+
+@app.command(rich_help_panel=PANEL)
+def scheduler() -> None:
+    """Requeue abandoned jobs, fire schedules and clean up. Several may run at once."""
+    from slapline.settings import settings
+    from slapline_workers.scheduler import serve
+
+    with needing_servers():
+        settings()
+    serve()

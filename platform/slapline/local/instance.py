@@ -1,0 +1,58 @@
+"""The data folder of `slapline up`: its lock, its secrets, and the file by which other commands find it."""
+
+import fcntl
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from dotenv import set_key
+
+from slapline.local import StartError
+from slapline.settings import instance_file, settings
+
+
+@contextmanager
+def claim(data: Path) -> Iterator[None]:
+    """Keeps a second `slapline up` out of the folder."""
+    try:
+        for folder in (data, data / "logs"):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (data / "lock").open("w")
+    except OSError as error:
+        raise StartError(f"Cannot keep data in {data}: {error.strerror}. Set SLAPLINE_DATA to another.") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StartError(f"Slapline already runs in {data}. Give a second one its own SLAPLINE_DATA.") from None
+        instance_file().unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            instance_file().unlink(missing_ok=True)
+
+
+def lasting_secrets(data: Path) -> dict[str, str]:
+    """Made at the first start. Keyed by the setting that each goes into."""
+    path = data / "secrets.json"
+    if not path.exists():
+        made = {name: secrets.token_hex(24) for name in ("database_url", "redis_url", "s3_url", "secret_key")}
+        with tempfile.NamedTemporaryFile("w", dir=data, delete=False) as draft:
+            json.dump(made, draft, indent=2)
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(path)
+    found: dict[str, str] = json.loads(path.read_text())
+    return found
+
+
+def publish(variables: Mapping[str, str]) -> None:
+    """Gives these settings to this process, its children, and any command that has the same SLAPLINE_DATA."""
+    instance_file().touch(mode=0o600)
+    for name, value in variables.items():
+        set_key(instance_file(), name, value)
+    settings.cache_clear()

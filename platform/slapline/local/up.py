@@ -1,0 +1,108 @@
+"""`slapline up`: servers, then the schema, then the roles; and the reverse when it is told to stop."""
+
+import importlib.util
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from slapline.local import StartError, instance, process, servers
+from slapline.local.process import Process
+from slapline.local.supervisor import Supervisor
+from slapline.services import accounts
+from slapline.settings import data_dir
+from slapline.store import objects, schema
+from slapline.store.database import transaction
+from slapline.store.tables.jobs import Queue
+
+SERVERS = {
+    "database_url": servers.postgres_server,
+    "redis_url": servers.redis_server,
+    "s3_url": servers.minio_server,
+}
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run(host: str, port: int, segment_workers: int, say: Callable[[str], None]) -> None:
+    """Returns after Ctrl-C or SIGTERM, when every process has ended."""
+    data = data_dir()
+    for number in STOP_SIGNALS:
+        # Under nohup, SIGHUP is ignored and stays so.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    with suppress(KeyboardInterrupt), instance.claim(data), ExitStack() as stack:
+        if not servers.is_free(host, port):
+            raise StartError(f"Cannot listen on port {port} of {host}. If it is in use, choose another with --port.")
+        own_servers = _prepare_servers(data)
+        stack.callback(process.stop, own_servers)
+        process.start(own_servers)
+        objects.create_bucket()
+        schema.migrate()
+
+        url = servers.address_of(host, port)
+        roles = _roles(data, host, port, segment_workers)
+        stack.callback(process.stop, roles)
+        stack.callback(say, "Stopping.")
+        process.start(roles)
+        supervisor = Supervisor([*own_servers, *roles], say)
+        while not servers.answers_ok(f"{url}/healthz"):
+            supervisor.tend()
+            time.sleep(0.2)
+        _greet(url, data, say)
+        while True:
+            supervisor.tend()
+            time.sleep(0.2)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Only the first signal counts, so that a second cannot cut the shutdown short."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _prepare_servers(data: Path) -> list[Process]:
+    """A server whose URL is set is someone else's to run."""
+    secrets = instance.lasting_secrets(data)
+    variables = {name: value for name, value in os.environ.items() if name.startswith("SLAPLINE_") and value}
+    variables.pop("SLAPLINE_TOKEN", None)
+    variables.setdefault("SLAPLINE_SECRET_KEY", secrets["secret_key"])
+    own = []
+    for setting, make in SERVERS.items():
+        if (name := f"SLAPLINE_{setting.upper()}") not in variables:
+            server = make(data, secrets[setting])
+            variables[name] = server.url
+            own.append(server.process)
+    instance.publish(variables)
+    return own
+
+
+def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Process]:
+    def role(name: str, *arguments: str, background: bool = False) -> Process:
+        command = [sys.executable, "-P", "-m", "slapline", *arguments]
+        if background:
+            return Process(name, ["nice", "-n", "10", *command], data / f"logs/{name}.log")
+        # There is a process for each core, so threads in the libraries would only get in each other's way.
+        return Process(name, command, data / f"logs/{name}.log", env={"OMP_NUM_THREADS": "1"})
+
+    web = role("web", "web", "--host", host, "--port", str(port))
+    web.answers = lambda: servers.answers_ok(f"{servers.address_of(host, port)}/livez")
+    slow_queues = [Queue.EVALUATE, *([Queue.TRAIN] if importlib.util.find_spec("torch") else [])]
+    return [
+        web,
+        role("scheduler", "scheduler"),
+        *(role(queue, "worker", queue) for queue in (Queue.INGEST, Queue.CHORES)),
+        *(role(f"segment-{n + 1}", "worker", Queue.SEGMENT) for n in range(segment_workers)),
+        *(role(queue, "worker", queue, background=True) for queue in slow_queues),
+    ]
+
+
+def _greet(url: str, data: Path, say: Callable[[str], None]) -> None:
+    with transaction() as session:
+        invitation = accounts.first_admin_path(session)
+    say(f"Slapline is ready at {url}\nIts data and logs are in {data}. Ctrl-C stops it.")
+    if invitation:
+        say(f"Nobody can sign in yet. Open this link to become the first admin:\n{url}{invitation}")
