@@ -1,0 +1,172 @@
+"""Image files to grey pixels and back. A file's format is told by its content, never by its name."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+from PIL import BmpImagePlugin, Image, ImageOps, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL.ExifTags import Base as Tag
+from PIL.ImageFile import ImageFile
+
+from slapline.formats import limits
+from slapline.geometry import Grey
+from slapline.results import InputError
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_WSQ = b"\xff\xa0"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_READERS: dict[tuple[bytes, ...], type[ImageFile]] = {
+    (_PNG,): PngImagePlugin.PngImageFile,
+    (b"\xff\xd8\xff",): JpegImagePlugin.JpegImageFile,
+    (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImagePlugin.Jpeg2KImageFile,
+    _TIFF: TiffImagePlugin.TiffImageFile,
+    (b"BM",): BmpImagePlugin.BmpImageFile,
+}
+_INCHES_PER_METRE = 1 / 0.0254
+
+
+class ImageFormat(StrEnum):
+    """The formats that Slapline writes, by their file extensions."""
+
+    PNG = "png"
+    WSQ = "wsq"
+    JP2 = "jp2"
+
+    @property
+    def media_type(self) -> str:
+        return "image/x-wsq" if self is ImageFormat.WSQ else f"image/{self}"
+
+
+def credible_ppi(across: float, down: float) -> float | None:
+    """The resolution, if a fingerprint scanner could have it. Screen defaults such as 72 and 96 are not."""
+    if not (250 <= across <= 4000 and abs(across - down) <= 0.02 * across):
+        return None
+    # Metric units cannot hold the standard resolutions exactly: 197 pixels a centimetre stands for 500 ppi.
+    standard = round(across / 500) * 500
+    return float(standard if abs(across - standard) <= 0.004 * across else round(across))
+
+
+def list_pages(data: bytes) -> list[int | None]:
+    """The pages of a TIFF file that has several, counted from 0, or else `[None]`. Decodes nothing."""
+    if data.startswith(_WSQ):
+        return [None]
+    with _open(data) as image:
+        if not isinstance(image, TiffImagePlugin.TiffImageFile) or not image.is_animated:
+            return [None]
+        pages: list[int | None] = []
+        for page in range(limits.PARTS + 1):
+            try:
+                image.seek(page)
+            except EOFError:
+                break
+            limits.check_parts(page + 1, "pages")
+            is_preview = image.tag_v2.get(Tag.NewSubfileType, 0) & 1
+            if not is_preview:
+                pages.append(page)
+        return pages or [None]
+
+
+def decode_image(data: bytes, page: int | None = None) -> tuple[Grey, float | None]:
+    """The pixels as a viewer displays them, and the resolution if the file gives a credible one."""
+    if data.startswith(_WSQ):
+        from slapline.formats.wsq.decoder import decode_wsq  # It imports Numba, which other formats need not wait for.
+
+        pixels, ppi = decode_wsq(data)
+        return pixels, credible_ppi(ppi, ppi)
+    with _open(data) as image:
+        image.seek(page or 0)
+        limits.check_image_size(*image.size)
+        ImageOps.exif_transpose(image, in_place=True)
+        return to_grey(image), credible_ppi(*map(float, image.info.get("dpi", (0, 0))))
+
+
+def to_grey(image: Image.Image) -> Grey:
+    """Any of Pillow's modes as 8-bit grey, with white paper behind what is transparent."""
+    if image.mode.startswith(("I", "F")):
+        pixels = _to_eight_bits(np.asarray(image))
+        # Pillow honours this tag only up to 8 bits.
+        white_is_zero = getattr(image, "tag_v2", {}).get(Tag.PhotometricInterpretation) == 0
+        return 255 - pixels if white_is_zero else pixels
+    if image.has_transparency_data:
+        grey, alpha = image.convert("LA").split()
+        image = Image.composite(grey, Image.new("L", image.size, 255), alpha)
+    return np.asarray(image if image.mode == "L" else image.convert("L"))
+
+
+def _to_eight_bits(samples: NDArray[np.generic]) -> Grey:
+    """Scanners put 8 to 16 bits into a wide sample. The paper is light, so the brightest pixel shows how many."""
+    values = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=0)
+    brightest = float(values.max())
+    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest < 2**bits), brightest)
+    np.clip(values, 0, white, out=values)
+    values *= 255 / white
+    return np.rint(values, out=values).astype(np.uint8)
+
+
+@contextmanager
+def _open(data: bytes) -> Iterator[ImageFile]:
+    reader = next((reader for signatures, reader in _READERS.items() if data.startswith(signatures)), None)
+    if not data:
+        raise InputError("empty", "The file is empty.")
+    if reader is None:
+        raise InputError(
+            "unknown_format", "The file is not a WSQ, PNG, JPEG, JPEG 2000, TIFF or BMP image, nor an ANSI/NIST file."
+        )
+    try:
+        with reader(io.BytesIO(data)) as image:
+            yield image
+    except (InputError, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise limits.too_many_pixels() from error
+    except Exception as error:  # Pillow's parsers raise a dozen types on damaged files.
+        raise InputError("damaged", f"The {reader.format} image is cut short or damaged ({error}).") from error
+
+
+def encode_image(pixels: Grey, ppi: float, image_format: ImageFormat | str = ImageFormat.PNG) -> bytes:
+    """A file that records its resolution. PNG and JPEG 2000 are lossless, and WSQ has the FBI's 0.75 bits a pixel."""
+    encoders = {ImageFormat.PNG: _encode_png, ImageFormat.WSQ: _encode_wsq, ImageFormat.JP2: _encode_jp2}
+    return encoders[ImageFormat(image_format)](pixels, ppi)
+
+
+def _encode_png(pixels: Grey, ppi: float) -> bytes:
+    """The "up" filter and ISA-L give files of OpenCV's size in under a third of its time."""
+    height, width = pixels.shape
+    rows = np.full((height, width + 1), 2, np.uint8)
+    rows[0, 1:] = pixels[0]
+    np.subtract(pixels[1:], pixels[:-1], out=rows[1:, 1:])
+    per_metre = round(ppi * _INCHES_PER_METRE)
+    file = io.BytesIO()
+    file.write(_PNG)
+    for kind, body in (
+        (b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)),
+        (b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1)),
+        (b"IDAT", isal_zlib.compress(rows.tobytes(), 1)),
+        (b"IEND", b""),
+    ):
+        file.write(struct.pack(">I4s", len(body), kind) + body)
+        file.write(struct.pack(">I", isal_zlib.crc32(body, isal_zlib.crc32(kind))))
+    return file.getvalue()
+
+
+def _encode_jp2(pixels: Grey, ppi: float) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG2000")
+    data = file.getvalue()
+    # Pillow writes no resolution, so a capture resolution box is added at the end of the header box.
+    tens_per_metre = round(ppi * _INCHES_PER_METRE / 10)
+    box = struct.pack(">I4sI4s4H2b", 26, b"res ", 18, b"resc", tens_per_metre, 1, tens_per_metre, 1, 1, 1)
+    start = data.index(b"jp2h") - 4
+    end = start + int.from_bytes(data[start : start + 4])
+    return data[:start] + (end - start + len(box)).to_bytes(4) + data[start + 4 : end] + box + data[end:]
+
+
+def _encode_wsq(pixels: Grey, ppi: float) -> bytes:
+    from slapline.formats.wsq.encoder import encode_wsq
+
+    return encode_wsq(pixels, ppi)

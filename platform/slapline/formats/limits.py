@@ -1,0 +1,39 @@
+"""The most that Slapline reads. Each limit lies well above what agencies bring; docs/limits.md gives the reasons."""
+
+from slapline.results import InputError
+
+FILE_BYTES = 256 << 20
+PIXELS = 70_000_000
+SIDE = 20_000
+PARTS = 1_000
+"""Records in a transaction, or pages in a TIFF file."""
+FIELDS = 1_000
+"""In one record of a transaction."""
+ARCHIVE_ENTRIES = 500_000
+ARCHIVE_DEPTH = 3
+ARCHIVE_EXPANSION = 200
+"""An archive may unpack to this many times its size, plus `FILE_BYTES`."""
+ZIP_INDEX_BYTES = 128 << 20
+NAME_LENGTH = 1_000
+MANIFEST_BYTES = 256 << 20
+
+
+def check_file_size(size: int) -> None:
+    if size > FILE_BYTES:
+        raise InputError("too_large", f"The file is larger than the limit of {FILE_BYTES >> 20} MiB.")
+
+
+def check_image_size(width: int, height: int) -> None:
+    if width <= 0 or height <= 0:
+        raise InputError("damaged", f"The image is damaged: it claims a size of {width}x{height} pixels.")
+    if width * height > PIXELS or max(width, height) > SIDE:
+        raise too_many_pixels()
+
+
+def too_many_pixels() -> InputError:
+    return InputError("too_large", f"The image is past the limit of {PIXELS:,} pixels, or of {SIDE:,} on a side.")
+
+
+def check_parts(count: int, noun: str) -> None:
+    if count > PARTS:
+        raise InputError("too_large", f"The file holds more than the limit of {PARTS:,} {noun}.")

@@ -1,0 +1,34 @@
+"""Pictures of a slap with its boxes and labels, for people."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from slapline.fingers import Finger, position_name
+from slapline.geometry import Grey
+
+_COLOURS = ((167, 70, 160), (178, 114, 0), (90, 140, 0), (0, 94, 213), (60, 30, 200))
+"""Blue, green and red, from the thumb to the little finger."""
+_FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.55
+
+
+def draw_overlay(pixels: Grey, fingers: Iterable[Finger], longest: int = 1000) -> bytes:
+    """A JPEG of at most `longest` pixels a side. The thick edge of each box is the fingertip's."""
+    scale = min(1.0, longest / max(pixels.shape))
+    height, width = (max(1, round(side * scale)) for side in pixels.shape)
+    picture = cv2.cvtColor(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2BGR)
+    for finger in fingers:
+        colour = _COLOURS[(finger.position - 1) % 5]
+        corners = np.rint(finger.box.scaled(scale).corners()).astype(np.int32)
+        cv2.polylines(picture, [corners], True, colour, 2, cv2.LINE_AA)
+        cv2.polylines(picture, [corners[:2]], False, colour, 6, cv2.LINE_AA)
+
+        label = f"{finger.position} {position_name(finger.position)}"
+        (across, up), _ = cv2.getTextSize(label, _FONT, _FONT_SCALE, 1)
+        crease_x, crease_y = corners[2:].mean(axis=0)
+        x = int(max(4, min(crease_x - across / 2, width - across - 4)))
+        y = int(max(up + 4, min(crease_y + up / 2, height - 6)))
+        cv2.rectangle(picture, (x - 4, y - up - 4), (x + across + 4, y + 6), colour, cv2.FILLED)
+        cv2.putText(picture, label, (x, y), _FONT, _FONT_SCALE, (255, 255, 255), 1, cv2.LINE_AA)
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

@@ -1,0 +1,1 @@
+"""WSQ, the FBI's wavelet codec for fingerprints (IAFIS-IC-0110)."""
