@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     """Signs session cookies. Only web servers need it, and all must have the same."""
     behind_tls: bool = False
     """Whether a proxy in front of the web servers speaks HTTPS."""
+    idle_minutes: float = Field(default=30, ge=1)
+    """How long an unused browser stays signed in."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     lease_seconds: float = Field(default=20, gt=0)
     """How long a silent worker keeps its job."""

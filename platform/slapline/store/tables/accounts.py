@@ -1,19 +1,29 @@
-"""Agencies, their users and their API tokens."""
+"""Agencies, their users and their API tokens. Secrets are stored only as hashes."""
 
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from slapline.store.tables.base import Base, Flag, Id, Now
 
 
 class Role(StrEnum):
+    """Each role may do all that the ones before it may."""
+
     UPLOADER = "uploader"
     EXAMINER = "examiner"
     AGENCY_ADMIN = "agency_admin"
     PLATFORM_ADMIN = "platform_admin"
+
+    @property
+    def rank(self) -> int:
+        return list(Role).index(self)
+
+    @property
+    def label(self) -> str:
+        return self.value.replace("_", " ")
 
 
 class Agency(Base):
@@ -35,11 +45,16 @@ class User(Base):
 
     id: Mapped[Id]
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), index=True)
-    email: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    """What they sign in with, in lower case. It may be an email address."""
     role: Mapped[Role]
     password_hash: Mapped[str | None]
+    reset_digest: Mapped[str | None] = mapped_column(unique=True)
+    """Of the one-time code that sets a password."""
+    reset_expires_at: Mapped[datetime | None]
     disabled: Mapped[Flag]
     created_at: Mapped[Now]
+    signed_in_at: Mapped[datetime | None]
 
     agency: Mapped[Agency] = relationship()
 
@@ -49,6 +64,8 @@ class Token(Base):
 
     id: Mapped[Id]
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), index=True)
+    issuer_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    """The user who answers for it. None for one from the command line."""
     name: Mapped[str]
     role: Mapped[Role]
     digest: Mapped[str] = mapped_column(unique=True)
@@ -57,3 +74,28 @@ class Token(Base):
     revoked_at: Mapped[datetime | None]
 
     agency: Mapped[Agency] = relationship()
+    issuer: Mapped[User | None] = relationship()
+
+
+class SignIn(Base):
+    """A browser's session. It is kept here, so that a copied cookie dies with it."""
+
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    created_at: Mapped[Now]
+    active_at: Mapped[Now]
+
+
+class PasswordAttempt(Base):
+    """A recent try at a password that has not proved right."""
+
+    __tablename__ = "password_attempts"
+    __table_args__ = (Index(None, "made_at"),)
+
+    id: Mapped[Id]
+    name_digest: Mapped[str]
+    """A hash, because people type passwords into the wrong field."""
+    address: Mapped[str]
+    made_at: Mapped[Now]

@@ -1,0 +1,62 @@
+"""What agencies, users, tokens and sign-ins share: who is calling, names and secrets.
+
+The services that manage them take the `Caller` who asks, or None for the operator at the command line.
+"""
+
+import hashlib
+import secrets
+import unicodedata
+from dataclasses import dataclass
+
+from slapline.results import InputError
+from slapline.services.errors import ForbiddenError
+from slapline.store.tables.accounts import Role, User
+
+LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A signed-in user or a token."""
+
+    agency_id: int
+    role: Role
+    name: str
+    user_id: int | None = None
+    token_id: int | None = None
+    agency_name: str = ""
+
+    @classmethod
+    def of(cls, user: User) -> "Caller":
+        return cls(user.agency_id, user.role, user.name, user_id=user.id, agency_name=user.agency.name)
+
+    def has(self, role: Role | str) -> bool:
+        """Whether the caller's role is `role` or a higher one."""
+        return self.role.rank >= Role(role).rank
+
+
+def manages(caller: Caller | None, agency_id: int) -> bool:
+    """Platform admins manage every agency's accounts, though they see only their own agency's slaps."""
+    return caller is None or caller.agency_id == agency_id or caller.has(Role.PLATFORM_ADMIN)
+
+
+def require(caller: Caller | None, role: Role, purpose: str) -> None:
+    if caller is not None and not caller.has(role):
+        raise ForbiddenError(f"It takes the role of {role.label} or higher to {purpose}.")
+
+
+def tidy_name(name: str) -> str:
+    """One spelling for names that look alike."""
+    tidy = " ".join(unicodedata.normalize("NFKC", name).split())
+    if not 0 < len(tidy) <= LONGEST_NAME or not tidy.isprintable():
+        raise InputError("bad_name", f"A name takes 1 to {LONGEST_NAME} printable characters.")
+    return tidy
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def digest(secret: str) -> str:
+    """A quick hash is enough for 256 random bits. Passwords get Argon2."""
+    return hashlib.sha256(secret.encode()).hexdigest()

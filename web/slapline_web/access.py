@@ -1,0 +1,80 @@
+"""Who is calling, and whether the view admits them. A view that does not say whom it admits is never served."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from flask import Flask, abort, current_app, g, request, session
+from flask_wtf import CSRFProtect
+
+from slapline.services import sign_ins, tokens
+from slapline.services.accounts import Caller
+from slapline.store.tables.accounts import Role
+from slapline_web.context import db
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+SIGN_IN_KEY = "sign_in"
+_csrf = CSRFProtect()
+
+
+def allow(role: Role) -> Callable[[View], View]:
+    """Admits `role` and the roles above it."""
+
+    def mark(view: View) -> View:
+        vars(view)["least_role"] = role
+        return view
+
+    return mark
+
+
+def public(view: View) -> View:
+    """Admits anyone, signed in or not."""
+    vars(view)["least_role"] = None
+    return view
+
+
+def least_role(view: Callable[..., Any]) -> Role | None:
+    return cast(Role | None, vars(view)["least_role"])
+
+
+def caller() -> Caller:
+    """The user or token behind this request, in a view that is not public."""
+    return cast(Caller, g.caller)
+
+
+def may_open(endpoint: str) -> bool:
+    """Whether a link to `endpoint` would work for the caller."""
+    view = current_app.view_functions.get(endpoint)
+    return view is not None and caller().has(least_role(view) or Role.UPLOADER)
+
+
+def install(app: Flask) -> None:
+    """Call it once every view is registered."""
+    public(app.view_functions["static"])
+    if unguarded := [name for name, view in app.view_functions.items() if "least_role" not in vars(view)]:
+        raise RuntimeError(f"These views need @allow or @public: {', '.join(unguarded)}")
+    _csrf.init_app(app)
+    app.before_request(_admit)
+
+
+def _admit() -> None:
+    if request.endpoint is None:
+        return
+    role = least_role(current_app.view_functions[request.endpoint])
+    if role is not None:
+        g.caller = _identify()
+        if not caller().has(role):
+            abort(403, f"This needs the role of {role.label} or higher.")
+    # A browser sends its cookies to a forged form, but never a token.
+    if role is None or caller().token_id is None:
+        _csrf.protect()
+
+
+def _identify() -> Caller:
+    # A proxy in front may add credentials of another scheme, which are not ours to judge.
+    if (credentials := request.authorization) and credentials.type == "bearer":
+        return tokens.identify(db(), credentials.token or "") or abort(401, "The token is unknown, expired or revoked.")
+    # A page that refreshes itself must not keep an unattended browser signed in.
+    active = not (request.method == "GET" and "HX-Request" in request.headers)
+    found = SIGN_IN_KEY in session and sign_ins.identify(db(), session[SIGN_IN_KEY], active=active)
+    return found or abort(401, "Sign in, or send a token as 'Authorization: Bearer TOKEN'.")

@@ -1,0 +1,127 @@
+"""Turns whatever a view raises into the API's one error format, or into a page."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from flask import Flask, flash, g, jsonify, make_response, redirect, render_template, request, url_for
+from flask_wtf.csrf import CSRFError
+from marshmallow import Schema, fields
+from redis import RedisError
+from sqlalchemy import exc
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException
+
+from slapline.results import InputError
+from slapline.services.errors import ConflictError, ForbiddenError, NotFoundError
+from slapline.services.passwords import TooManyTriesError
+from slapline.store.objects import MissingObject, StoreDown
+
+log = logging.getLogger(__name__)
+
+_STATUSES: dict[type[InputError], int] = {
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    TooManyTriesError: 429,
+    InputError: 422,
+}
+_TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 503: "A service is down"}
+
+
+class ProblemSchema(Schema):
+    code = fields.String(required=True, metadata={"description": "For programs, such as `not_found`."})
+    message = fields.String(required=True, metadata={"description": "For people."})
+    details = fields.Dict(required=True, metadata={"description": "What is wrong with each field, or what is down."})
+
+
+class ErrorSchema(Schema):
+    error = fields.Nested(ProblemSchema, required=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    status: int
+    code: str
+    message: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def install(app: Flask) -> None:
+    for kind in (HTTPException, Exception):
+        app.register_error_handler(kind, _answer)
+
+
+def outage(service: str) -> Problem:
+    message = f"{service} is down. Nothing that was accepted is lost; try again shortly."
+    return Problem(503, "service_down", message, {"service": service})
+
+
+def problem_of(error: Exception) -> Problem:
+    match error:
+        case InputError(reason=reason):
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            return Problem(status, reason.code, reason.message)
+        case CSRFError():
+            return Problem(400, "stale_form", "This page is out of date, or is not ours. Reload it and try again.")
+        case HTTPException(code=int(status)):
+            extra = getattr(error, "data", {})
+            if "messages" in extra:
+                return Problem(status, "invalid_request", " ".join(_sentences(extra["messages"])), extra["messages"])
+            return Problem(status, error.name.lower().replace(" ", "_"), extra.get("message") or str(error.description))
+        case MissingObject():
+            return Problem(404, "not_found", "This file is no longer stored.")
+        case exc.IntegrityError():
+            return Problem(409, "conflict", "Someone else changed this at the same moment. Try again.")
+        case exc.OperationalError() | exc.InterfaceError() | exc.TimeoutError():
+            return outage("The database (Postgres)")
+        case RedisError():
+            return outage("The queue (Redis)")
+        case StoreDown():
+            return outage("The object store (S3)")
+    return Problem(500, "internal_error", "The server failed. The cause is in its log.")
+
+
+def _sentences(messages: Any, name: str = "") -> list[str]:
+    """Marshmallow's nested messages, each after its field's name."""
+    if isinstance(messages, dict):
+        return [sentence for key, inner in messages.items() for sentence in _sentences(inner, str(key))]
+    return [f"{name}: {message}" for message in messages]
+
+
+def _answer(error: Exception) -> Response:
+    problem = problem_of(error)
+    if problem.status >= 500:
+        context = {"endpoint": request.endpoint, "error": type(error).__name__}
+        log.error(problem.message, extra=context, exc_info=error if problem.status == 500 else None)
+    if request.path.startswith("/api/") or ("HX-Request" in request.headers and problem.status != 401):
+        response: Response = jsonify(ErrorSchema().dump({"error": problem}))
+        response.status_code = problem.status
+    else:
+        response = _page(problem)
+    if problem.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif problem.status == 503:
+        response.headers["Retry-After"] = "2"
+    elif methods := getattr(error, "valid_methods", None):
+        response.headers["Allow"] = ", ".join(methods)
+    return response
+
+
+def _page(problem: Problem) -> Response:
+    if problem.status == 401:
+        if "HX-Request" in request.headers:
+            return make_response("", 401, {"HX-Refresh": "true"})
+        return redirect(
+            url_for("sign_in.form", next=request.full_path.rstrip("?") if request.method == "GET" else None)
+        )
+    if (
+        request.method == "POST"
+        and problem.status in (409, 422)
+        and (request.referrer or "").startswith(request.host_url)
+    ):
+        flash(problem.message, "bad")
+        return redirect(request.referrer, 303)
+    title = _TITLES.get(problem.status, "That did not work")
+    page = render_template("error.html", title=title, message=problem.message, signed_in="caller" in g)
+    return make_response(page, problem.status)

@@ -1,0 +1,33 @@
+"""A user's own account."""
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import PasswordField
+from wtforms.validators import InputRequired
+
+from slapline.services import passwords
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.context import db
+from slapline_web.pages.sign_in import NewPasswordForm, sign_in_as
+
+blueprint = Blueprint("account", __name__)
+
+
+class ChangePasswordForm(NewPasswordForm):
+    current = PasswordField("Current password", [InputRequired()], render_kw={"autocomplete": "current-password"})
+
+
+@blueprint.route("/account", methods=["GET", "POST"])
+@allow(Role.UPLOADER)
+def show() -> ResponseReturnValue:
+    if caller().user_id is None:
+        abort(403, "A token has no password.")
+    form = ChangePasswordForm()
+    if form.validate_on_submit():
+        user = passwords.check(db(), caller().name, form.current.data, request.remote_addr or "")
+        passwords.replace(db(), user, form.password.data)
+        sign_in_as(user)
+        flash("Your password is changed, and your other browsers are signed out.")
+        return redirect(url_for(".show"), 303)
+    return render_template("accounts/account.html", form=form)

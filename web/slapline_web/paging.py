@@ -1,0 +1,52 @@
+"""Keyset paging: a page starts after the last item of the one before, so a deep page costs no more than the first."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any, Generic, TypedDict, TypeVar
+from urllib.parse import urlencode
+
+from flask import request
+from marshmallow import Schema, fields, validate
+
+Item = TypeVar("Item")
+
+PAGE_SIZE = 50
+
+
+class Page(TypedDict, Generic[Item]):
+    items: Sequence[Item]
+    next: int | None
+
+
+class PageQuery(Schema):
+    after = fields.Integer(
+        load_default=None,
+        allow_none=False,
+        validate=validate.Range(0, 2**63 - 1),
+        metadata={"description": "The `next` of the page before."},
+    )
+    limit = fields.Integer(load_default=PAGE_SIZE, validate=validate.Range(1, 500))
+
+
+@cache
+def page_of(item: type[Schema]) -> type[Schema]:
+    """The schema of a page of `item`s."""
+    members: dict[str, Any] = {
+        "items": fields.List(fields.Nested(item), required=True),
+        "next": fields.Integer(required=True, allow_none=True, metadata={"description": "Null on the last page."}),
+    }
+    return type(f"{item.__name__.removesuffix('Schema')}Page", (Schema,), members)
+
+
+def paged(rows: Sequence[Item], limit: int, key: Callable[[Item], int] = attrgetter("id")) -> Page[Item]:
+    """`rows` were asked for with `limit + 1`: the extra one shows that there is another page."""
+    return {"items": rows[:limit], "next": key(rows[limit - 1]) if len(rows) > limit else None}
+
+
+def page_url(after: int | None) -> str:
+    """The address of another page of the list being shown, under the same filters."""
+    query = {name: value for name, value in request.args.items() if name != "after"}
+    if after is not None:
+        query["after"] = str(after)
+    return f"{request.path}?{urlencode(query)}"

@@ -1,0 +1,34 @@
+// What every page does.
+
+import { csrfHeader } from "./api.js";
+
+document.addEventListener("htmx:configRequest", ({ detail }) => Object.assign(detail.headers, csrfHeader));
+
+// Live figures that have stopped moving must not pass for current ones.
+document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => {
+  const notice = document.getElementById("outage");
+  notice.hidden = successful;
+  if (successful) return;
+  const fromServer = xhr.getResponseHeader("Content-Type") === "application/json";
+  notice.querySelector("span").textContent = fromServer
+    ? JSON.parse(xhr.responseText).error.message
+    : "The server does not answer. This page will catch up when it is back.";
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(target);
+});
+
+const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+function showLocalTimes() {
+  for (const time of document.querySelectorAll("time[datetime]")) {
+    time.textContent = localTime.format(new Date(time.dateTime));
+  }
+}
+showLocalTimes();
+document.addEventListener("htmx:afterSwap", showLocalTimes);

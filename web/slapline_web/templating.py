@@ -1,0 +1,42 @@
+"""What every template can use."""
+
+from datetime import timedelta
+
+from flask import Flask
+from werkzeug.local import LocalProxy
+
+from slapline.fingers import position_name
+from slapline_web.access import caller, may_open
+from slapline_web.navigation import navigation
+from slapline_web.paging import page_url
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.0f}"  # noqa: RUF001
+
+
+def percent(share: float | None, digits: int = 0) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"  # noqa: RUF001
+
+
+def duration(span: float | timedelta) -> str:
+    """Seconds in the one unit that a person would use."""
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def words(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def install(app: Flask) -> None:
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    for function in (number, percent, duration, words, position_name):
+        app.add_template_filter(function)
+    # Not named `caller`, which Jinja keeps for call blocks.
+    app.jinja_env.globals.update(
+        current_user=LocalProxy(caller), may_open=may_open, navigation=navigation, page_url=page_url
+    )
