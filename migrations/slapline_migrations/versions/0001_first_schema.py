@@ -43,6 +43,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("loose_objects_due_at_idx"), "loose_objects", ["due_at"], unique=False)
     op.create_table(
+        "password_attempts",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("name_digest", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("password_attempts_pkey")),
+    )
+    op.create_index(op.f("password_attempts_made_at_idx"), "password_attempts", ["made_at"], unique=False)
+    op.create_table(
         "upkeep",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
@@ -103,32 +112,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("models_pkey")),
     )
     op.create_table(
-        "tokens",
+        "users",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("agency_id", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.String(length=32), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
-        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
-        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("tokens_agency_id_fkey")),
-        sa.PrimaryKeyConstraint("id", name=op.f("tokens_pkey")),
-        sa.UniqueConstraint("digest", name=op.f("tokens_digest_key")),
-    )
-    op.create_index(op.f("tokens_agency_id_idx"), "tokens", ["agency_id"], unique=False)
-    op.create_table(
-        "users",
-        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
-        sa.Column("agency_id", sa.BigInteger(), nullable=False),
-        sa.Column("email", sa.Text(), nullable=False),
-        sa.Column("role", sa.String(length=32), nullable=False),
         sa.Column("password_hash", sa.Text(), nullable=True),
+        sa.Column("reset_digest", sa.Text(), nullable=True),
+        sa.Column("reset_expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("disabled", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("signed_in_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("users_agency_id_fkey")),
         sa.PrimaryKeyConstraint("id", name=op.f("users_pkey")),
-        sa.UniqueConstraint("email", name=op.f("users_email_key")),
+        sa.UniqueConstraint("name", name=op.f("users_name_key")),
+        sa.UniqueConstraint("reset_digest", name=op.f("users_reset_digest_key")),
     )
     op.create_index(op.f("users_agency_id_idx"), "users", ["agency_id"], unique=False)
     op.create_table(
@@ -252,6 +250,33 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["model"], ["models.name"], name=op.f("promotions_model_fkey")),
         sa.PrimaryKeyConstraint("id", name=op.f("promotions_pkey")),
     )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("active_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("sign_ins_user_id_fkey")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("sign_ins_pkey")),
+    )
+    op.create_index(op.f("sign_ins_user_id_idx"), "sign_ins", ["user_id"], unique=False)
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("issuer_id", sa.BigInteger(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.String(length=32), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("tokens_agency_id_fkey")),
+        sa.ForeignKeyConstraint(["issuer_id"], ["users.id"], name=op.f("tokens_issuer_id_fkey")),
+        sa.PrimaryKeyConstraint("id", name=op.f("tokens_pkey")),
+        sa.UniqueConstraint("digest", name=op.f("tokens_digest_key")),
+    )
+    op.create_index(op.f("tokens_agency_id_idx"), "tokens", ["agency_id"], unique=False)
     op.create_table(
         "uploads",
         sa.Column("id", sa.Uuid(), nullable=False),
