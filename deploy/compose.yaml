@@ -1,0 +1,119 @@
+# The platform on one Docker host. Only the TLS proxy publishes ports. See docs/deployment.md.
+name: slapline
+
+x-role: &role
+  image: slapline:0.1.0
+  pull_policy: build
+  build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
+  environment: &settings
+    SLAPLINE_DATABASE_URL: postgresql://slapline:${POSTGRES_PASSWORD:?}@postgres/slapline
+    SLAPLINE_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis/0
+    SLAPLINE_S3_URL: http://slapline:${S3_PASSWORD:?}@s3:8333/slapline
+  depends_on:
+    migrate: { condition: service_completed_successfully }
+  # Linux shields process 1 from the signal by which a hung worker ends itself.
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 60s
+  cap_drop: [ALL]
+
+x-gpu-role: &gpu-role
+  <<: *role
+  profiles: [gpu]
+  image: slapline:0.1.0-cuda
+  build: { context: .., dockerfile: deploy/Dockerfile, target: cuda }
+  # torch's data loaders pass batches through shared memory.
+  shm_size: 4g
+  deploy:
+    resources:
+      reservations:
+        devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+services:
+  proxy:
+    image: caddy:2.11
+    environment:
+      SITE: ${SITE:-localhost}
+      TLS: ${TLS:-internal}
+    ports: ["80:80", "443:443"]
+    volumes: ["./Caddyfile:/etc/caddy/Caddyfile:ro", "proxy:/data"]
+    restart: unless-stopped
+
+  web:
+    <<: *role
+    command: [web, --host, 0.0.0.0]
+    environment:
+      <<: *settings
+      SLAPLINE_SECRET_KEY: ${SECRET_KEY:?}
+      SLAPLINE_BEHIND_TLS: "true"
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/livez')"]
+
+  scheduler: { <<: *role, command: [scheduler] }
+  ingest: { <<: *role, command: [worker, ingest] }
+  chores: { <<: *role, command: [worker, chores] }
+  evaluate: { <<: *role, command: [worker, evaluate] }
+  segment:
+    <<: *role
+    command: [worker, segment]
+    deploy: { replicas: "${SEGMENT_WORKERS:-2}" }
+
+  segment-gpu: { <<: *gpu-role, command: [worker, segment] }
+  train-gpu: { <<: *gpu-role, command: [worker, train, evaluate] }
+
+  migrate:
+    <<: *role
+    command: [migrate]
+    restart: on-failure
+    depends_on:
+      postgres: { condition: service_healthy }
+      redis: { condition: service_started }
+      s3: { condition: service_healthy }
+
+  postgres:
+    image: postgres:18
+    command: [postgres, --max-connections=400]
+    environment:
+      POSTGRES_USER: slapline
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+    volumes: ["postgres:/var/lib/postgresql"]
+    shm_size: 1g
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1]
+      interval: 5s
+      retries: 60
+    restart: unless-stopped
+
+  redis:
+    image: redis:8.8
+    command: [redis-server, --appendonly, "yes", --requirepass, "${REDIS_PASSWORD:?}"]
+    volumes: ["redis:/data"]
+    restart: unless-stopped
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    # Only the S3 port asks for a password, so the others stay on the container's loopback.
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -master.telemetry=false
+      - -volume.max=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+    environment:
+      AWS_ACCESS_KEY_ID: slapline
+      AWS_SECRET_ACCESS_KEY: ${S3_PASSWORD:?}
+    volumes: ["s3:/data"]
+    healthcheck:
+      test: [CMD, wget, -qO-, "http://127.0.0.1:8333/healthz"]
+      interval: 5s
+      retries: 60
+    restart: unless-stopped
+
+volumes:
+  postgres:
+  proxy:
+  redis:
+  s3:

@@ -1,0 +1,33 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: slapline-segment-gpu
+spec:
+  selector:
+    matchLabels: { app: slapline, role: segment-gpu }
+  template:
+    metadata:
+      labels: { app: slapline, role: segment-gpu }
+    spec:
+      containers:
+        - name: segment-gpu
+          image: slapline:0.1.0-cuda
+          args: [worker, segment]
+          resources: { requests: { cpu: 4, memory: 8Gi }, limits: { nvidia.com/gpu: 1 } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: slapline-train-gpu
+spec:
+  selector:
+    matchLabels: { app: slapline, role: train-gpu }
+  template:
+    metadata:
+      labels: { app: slapline, role: train-gpu }
+    spec:
+      containers:
+        - name: train-gpu
+          image: slapline:0.1.0-cuda
+          args: [worker, train, evaluate]
+          resources: { requests: { cpu: 8, memory: 16Gi }, limits: { nvidia.com/gpu: 1 } }

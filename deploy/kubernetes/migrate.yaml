@@ -1,0 +1,14 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: slapline-migrate
+spec:
+  # A job cannot be changed, so the old one must be gone before an upgrade applies the next.
+  ttlSecondsAfterFinished: 600
+  template:
+    spec:
+      restartPolicy: OnFailure
+      containers:
+        - name: migrate
+          image: slapline:0.1.0
+          args: [migrate]
