@@ -22,6 +22,26 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("agencies_name_key")),
     )
     op.create_table(
+        "audit_events",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=True),
+        sa.Column("action", sa.String(length=32), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.BigInteger(), nullable=True),
+        sa.Column("token_id", sa.BigInteger(), nullable=True),
+        sa.Column("target", sa.Text(), nullable=True),
+        sa.Column("detail", postgresql.JSONB(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("audit_events_pkey")),
+    )
+    op.create_index(op.f("audit_events_action_id_idx"), "audit_events", ["action", "id"], unique=False)
+    op.create_index(op.f("audit_events_actor_id_idx"), "audit_events", ["actor", "id"], unique=False)
+    op.create_index(
+        op.f("audit_events_agency_id_action_id_idx"), "audit_events", ["agency_id", "action", "id"], unique=False
+    )
+    op.create_index(op.f("audit_events_agency_id_id_idx"), "audit_events", ["agency_id", "id"], unique=False)
+    op.create_index(op.f("audit_events_target_id_idx"), "audit_events", ["target", "id"], unique=False)
+    op.create_table(
         "datasets",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -32,6 +52,15 @@ def upgrade() -> None:
         sa.Column("test", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("anonymous", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("datasets_pkey")),
+    )
+    op.create_table(
+        "hourly_tallies",
+        sa.Column("hour", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.String(length=32), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("slaps", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("hour", "batch_id", "status", name=op.f("hourly_tallies_pkey")),
     )
     op.create_table(
         "loose_objects",
@@ -251,6 +280,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("promotions_pkey")),
     )
     op.create_table(
+        "reason_tallies",
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.String(length=32), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("slaps", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name=op.f("reason_tallies_batch_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("batch_id", "status", "code", name=op.f("reason_tallies_pkey")),
+    )
+    op.create_table(
         "sign_ins",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("user_id", sa.BigInteger(), nullable=False),
@@ -295,6 +335,28 @@ def upgrade() -> None:
         "uploads_unfinished_idx", "uploads", ["batch_id"], unique=False, postgresql_where=sa.text("received < size")
     )
     op.create_table(
+        "deletions",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("scope", sa.String(length=32), nullable=False),
+        sa.Column("slap_id", sa.BigInteger(), nullable=True),
+        sa.Column("batch_id", sa.BigInteger(), nullable=True),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("before", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("requested_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
+        sa.Column("slaps", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("exports", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("models", postgresql.JSONB(), server_default="[]", nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agency_id"], ["agencies.id"], name=op.f("deletions_agency_id_fkey")),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("deletions_job_id_fkey"), ondelete="SET NULL"),
+        sa.PrimaryKeyConstraint("id", name=op.f("deletions_pkey")),
+    )
+    op.create_index(op.f("deletions_agency_id_id_idx"), "deletions", ["agency_id", "id"], unique=False)
+    op.create_index(op.f("deletions_job_id_idx"), "deletions", ["job_id"], unique=False)
+    op.create_table(
         "evaluations",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=False),
@@ -310,6 +372,28 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("evaluations_pkey")),
         sa.UniqueConstraint("job_id", name=op.f("evaluations_job_id_key")),
     )
+    op.create_table(
+        "exports",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("agency_id", sa.BigInteger(), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("filter", postgresql.JSONB(), nullable=False),
+        sa.Column("crops", sa.Text(), nullable=False),
+        sa.Column("transactions", sa.Boolean(), nullable=False),
+        sa.Column("requested_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
+        sa.Column("last_slap_id", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("begun_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("exports_batch_id_fkey"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("exports_job_id_fkey"), ondelete="SET NULL"),
+        sa.PrimaryKeyConstraint("id", name=op.f("exports_pkey")),
+    )
+    op.create_index(op.f("exports_agency_id_id_idx"), "exports", ["agency_id", "id"], unique=False)
+    op.create_index(op.f("exports_batch_id_idx"), "exports", ["batch_id"], unique=False)
+    op.create_index(op.f("exports_job_id_idx"), "exports", ["job_id"], unique=False)
     op.create_table(
         "pieces",
         sa.Column("upload_id", sa.Uuid(), nullable=False),
@@ -387,6 +471,22 @@ def upgrade() -> None:
     op.create_index(op.f("slaps_batch_id_id_idx"), "slaps", ["batch_id", "id"], unique=False)
     op.create_index(op.f("slaps_batch_id_status_id_idx"), "slaps", ["batch_id", "status", "id"], unique=False)
     op.create_index(
+        "slaps_batch_review_idx",
+        "slaps",
+        ["batch_id", "confidence", "id"],
+        unique=False,
+        postgresql_where=sa.text("status = 'review'"),
+    )
+    op.create_index(
+        "slaps_doubts_idx",
+        "slaps",
+        ["reasons"],
+        unique=False,
+        postgresql_using="gin",
+        postgresql_ops={"reasons": "jsonb_path_ops"},
+        postgresql_where=sa.text("status = 'review'"),
+    )
+    op.create_index(
         op.f("slaps_job_id_idx"), "slaps", ["job_id"], unique=False, postgresql_where=sa.text("job_id IS NOT NULL")
     )
     op.create_index(
@@ -403,6 +503,19 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("reviewed_at IS NOT NULL"),
     )
+    op.create_table(
+        "corrections",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("verdict", sa.String(length=32), nullable=False),
+        sa.Column("examiner", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("before", postgresql.JSONB(), nullable=False),
+        sa.Column("after", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("corrections_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("corrections_pkey")),
+    )
+    op.create_index(op.f("corrections_slap_id_idx"), "corrections", ["slap_id"], unique=False)
     op.create_table(
         "dataset_items",
         sa.Column("dataset_id", sa.BigInteger(), nullable=False),
@@ -423,6 +536,21 @@ def upgrade() -> None:
     )
     op.create_index(op.f("dataset_items_slap_id_idx"), "dataset_items", ["slap_id"], unique=False)
     op.create_table(
+        "export_parts",
+        sa.Column("export_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("ok", sa.BigInteger(), nullable=False),
+        sa.Column("review", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["export_id"], ["exports.id"], name=op.f("export_parts_export_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("export_id", "number", name=op.f("export_parts_pkey")),
+    )
+    op.create_table(
         "fingers",
         sa.Column("slap_id", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.SmallInteger(), nullable=False),
@@ -437,6 +565,15 @@ def upgrade() -> None:
         sa.Column("crop_size", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("fingers_slap_id_fkey"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("slap_id", "position", name=op.f("fingers_pkey")),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("holder_name", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("holds_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("slap_id", name=op.f("holds_pkey")),
     )
     op.create_table(
         "imported_annotations",
@@ -495,6 +632,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "fold", "step", name=op.f("loss_points_pkey")),
     )
     op.execute(
+        "CREATE FUNCTION tally_hours_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO "
+        "hourly_tallies (hour, batch_id, status, agency_id, slaps) SELECT date_trunc('hour', now()), batch_id, "
+        "status, agency_id, count(*) FROM (SELECT * FROM new_rows) AS rows WHERE status IS NOT NULL AND "
+        "reviewed_at IS NULL GROUP BY batch_id, status, agency_id ON CONFLICT (hour, batch_id, status) DO UPDATE "
+        "SET slaps = hourly_tallies.slaps + excluded.slaps; RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_hours_insert AFTER INSERT ON slaps REFERENCING NEW TABLE AS new_rows FOR EACH "
+        "STATEMENT EXECUTE FUNCTION tally_hours_insert()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_hours_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO "
+        "hourly_tallies (hour, batch_id, status, agency_id, slaps) SELECT date_trunc('hour', now()), batch_id, "
+        "status, agency_id, count(*) FROM (SELECT id, revision, batch_id, agency_id, status, reviewed_at FROM "
+        "new_rows EXCEPT SELECT id, revision, batch_id, agency_id, status, reviewed_at FROM old_rows) AS rows "
+        "WHERE status IS NOT NULL AND reviewed_at IS NULL GROUP BY batch_id, status, agency_id ON CONFLICT (hour,"
+        " batch_id, status) DO UPDATE SET slaps = hourly_tallies.slaps + excluded.slaps; RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_hours_update AFTER UPDATE ON slaps REFERENCING NEW TABLE AS new_rows OLD TABLE AS "
+        "old_rows FOR EACH STATEMENT EXECUTE FUNCTION tally_hours_update()"
+    )
+    op.execute(
         "CREATE FUNCTION tally_files_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
         "files = batches.files + change.files, duplicates = batches.duplicates + change.duplicates, "
         "original_bytes = batches.original_bytes + change.original_bytes, changed_at = now() FROM (SELECT "
@@ -540,6 +700,44 @@ def upgrade() -> None:
     op.execute(
         "CREATE TRIGGER tally_delete AFTER DELETE ON files REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT "
         "EXECUTE FUNCTION tally_files_delete()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_reasons_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO "
+        "reason_tallies (batch_id, status, code, slaps) SELECT batch_id, status, code, sum(sign) FROM (SELECT "
+        "DISTINCT * FROM (SELECT batch_id, status, jsonb_path_query(reasons, '$[*].code') #>> '{}' AS code, id, 1"
+        " AS sign FROM new_rows WHERE status <> 'ok') AS rows) AS change JOIN batches ON batches.id = batch_id "
+        "GROUP BY batch_id, status, code HAVING sum(sign) <> 0 ON CONFLICT (batch_id, status, code) DO UPDATE SET"
+        " slaps = reason_tallies.slaps + excluded.slaps; RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_reasons_insert AFTER INSERT ON slaps REFERENCING NEW TABLE AS new_rows FOR EACH "
+        "STATEMENT EXECUTE FUNCTION tally_reasons_insert()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_reasons_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO "
+        "reason_tallies (batch_id, status, code, slaps) SELECT batch_id, status, code, sum(sign) FROM (SELECT "
+        "DISTINCT * FROM (SELECT batch_id, status, jsonb_path_query(reasons, '$[*].code') #>> '{}' AS code, id, 1"
+        " AS sign FROM new_rows WHERE status <> 'ok' UNION ALL SELECT batch_id, status, jsonb_path_query(reasons,"
+        " '$[*].code') #>> '{}' AS code, id, -1 AS sign FROM old_rows WHERE status <> 'ok') AS rows) AS change "
+        "JOIN batches ON batches.id = batch_id GROUP BY batch_id, status, code HAVING sum(sign) <> 0 ON CONFLICT "
+        "(batch_id, status, code) DO UPDATE SET slaps = reason_tallies.slaps + excluded.slaps; RETURN NULL; END "
+        "$$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_reasons_update AFTER UPDATE ON slaps REFERENCING NEW TABLE AS new_rows OLD TABLE AS"
+        " old_rows FOR EACH STATEMENT EXECUTE FUNCTION tally_reasons_update()"
+    )
+    op.execute(
+        "CREATE FUNCTION tally_reasons_delete() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO "
+        "reason_tallies (batch_id, status, code, slaps) SELECT batch_id, status, code, sum(sign) FROM (SELECT "
+        "DISTINCT * FROM (SELECT batch_id, status, jsonb_path_query(reasons, '$[*].code') #>> '{}' AS code, id, "
+        "-1 AS sign FROM old_rows WHERE status <> 'ok') AS rows) AS change JOIN batches ON batches.id = batch_id "
+        "GROUP BY batch_id, status, code HAVING sum(sign) <> 0 ON CONFLICT (batch_id, status, code) DO UPDATE SET"
+        " slaps = reason_tallies.slaps + excluded.slaps; RETURN NULL; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER tally_reasons_delete AFTER DELETE ON slaps REFERENCING OLD TABLE AS old_rows FOR EACH "
+        "STATEMENT EXECUTE FUNCTION tally_reasons_delete()"
     )
     op.execute(
         "CREATE FUNCTION tally_pieces_insert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE batches SET "
