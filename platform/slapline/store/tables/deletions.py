@@ -1,0 +1,43 @@
+"""Deletions. A finished one is a receipt, which holds nothing of what it removed but ids and counts."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from slapline.store.tables.base import Base, Count, Id, Now
+from slapline.store.tables.jobs import Job
+
+
+class Scope(StrEnum):
+    SLAP = "slap"
+    SUBJECT = "subject"
+    BATCH = "batch"
+    RETENTION = "retention"
+
+
+class Deletion(Base):
+    __tablename__ = "deletions"
+    __table_args__ = (Index(None, "agency_id", "id"),)
+
+    id: Mapped[Id]
+    agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"))
+    scope: Mapped[Scope]
+    slap_id: Mapped[int | None]
+    batch_id: Mapped[int | None]
+    subject: Mapped[str | None]
+    """Cleared when it finishes."""
+    before: Mapped[datetime | None]
+    """Retention removes what arrived before this."""
+    requested_by: Mapped[str]
+    created_at: Mapped[Now]
+
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    slaps: Mapped[Count]
+    exports: Mapped[Count]
+    models: Mapped[list[str]] = mapped_column(server_default="[]")
+    """Those that were trained on any of the slaps, and their descendants."""
+    finished_at: Mapped[datetime | None]
+
+    job: Mapped[Job | None] = relationship(lazy="joined")

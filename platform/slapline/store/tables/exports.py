@@ -1,0 +1,54 @@
+"""Exports, and the zip files that they consist of."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from slapline.store.tables.base import Base, Count, Id, Now, ObjectKey
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.jobs import Job
+
+
+class ExportPart(Base):
+    """A zip that is complete in itself."""
+
+    __tablename__ = "export_parts"
+
+    export_id: Mapped[int] = mapped_column(ForeignKey("exports.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[ObjectKey]
+    size: Mapped[int]
+    sha256: Mapped[str]
+    ok: Mapped[int]
+    review: Mapped[int]
+    failed: Mapped[int]
+
+
+class Export(Base):
+    __tablename__ = "exports"
+    __table_args__ = (Index(None, "agency_id", "id"),)
+
+    id: Mapped[Id]
+    agency_id: Mapped[int]
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"), index=True)
+    filter: Mapped[dict[str, Any]]
+    """The arguments of a `services.slaps.Filter`."""
+    crops: Mapped[str]
+    transactions: Mapped[bool]
+    requested_by: Mapped[str]
+    created_at: Mapped[Now]
+
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    """The job that writes its next part."""
+    last_slap_id: Mapped[Count]
+    """Where the parts so far end."""
+    begun_at: Mapped[datetime | None]
+    """When its first slap was read. What changed in the batch after that may be missing."""
+    finished_at: Mapped[datetime | None]
+    error: Mapped[str | None]
+
+    batch: Mapped[Batch] = relationship(lazy="joined", innerjoin=True)
+    job: Mapped[Job | None] = relationship(lazy="joined")
+    parts: Mapped[list[ExportPart]] = relationship(lazy="selectin", order_by=ExportPart.number, viewonly=True)
