@@ -11,6 +11,8 @@ from slapline.services.accounts import Caller, manages, require, tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store.tables.accounts import Agency, Role
 
+RANGES = {"review_threshold": (0, 1), "retention_days": (1, 36500), "quota_bytes": (1, 2**62)}
+
 
 class Changes(TypedDict, total=False):
     name: str

@@ -1,0 +1,93 @@
+"""An agency's users and settings, and the list of all agencies."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from wtforms import BooleanField, FloatField, IntegerField, StringField
+from wtforms.validators import DataRequired, NumberRange, Optional
+from wtforms.widgets import NumberInput
+
+from slapline.services import agencies, users
+from slapline.settings import settings
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.context import db
+from slapline_web.pages.users import UserForm
+from slapline_web.paging import PAGE_SIZE, paged
+
+blueprint = Blueprint("agencies", __name__)
+
+GIGABYTE = 10**9
+
+
+class AgencyForm(FlaskForm):  # type: ignore[misc]
+    name = StringField("Name", [DataRequired()], id="agency-name")
+
+
+class SettingsForm(AgencyForm):
+    review_threshold = FloatField(
+        "Review threshold",
+        [Optional(), NumberRange(*agencies.RANGES["review_threshold"])],
+        widget=NumberInput(step="any"),
+        description="From 0 to 1. New slaps with a lower confidence go to review. Empty takes the model's default.",
+    )
+    retention_days = IntegerField(
+        "Retention, in days",
+        [Optional(), NumberRange(*agencies.RANGES["retention_days"])],
+        description="Older slaps are deleted for good, starting as soon as you save. Empty keeps them.",
+    )
+    quota = FloatField(
+        "Storage limit, in GB",
+        [Optional(), NumberRange(0.001, agencies.RANGES["quota_bytes"][1] // GIGABYTE)],
+        widget=NumberInput(step="any"),
+        description="Set by a platform admin.",
+    )
+    share_for_training = BooleanField(
+        "Share confirmed and imported slaps for training",
+        description="They train models that serve every agency, and platform admins may see them in reports.",
+    )
+
+
+@blueprint.get("/agency")
+@allow(Role.AGENCY_ADMIN)
+def own() -> ResponseReturnValue:
+    return redirect(url_for(".show", agency_id=caller().agency_id))
+
+
+@blueprint.route("/agencies", methods=["GET", "POST"])
+@allow(Role.PLATFORM_ADMIN)
+def index() -> ResponseReturnValue:
+    form = AgencyForm()
+    if form.validate_on_submit():
+        agency = agencies.create(db(), caller(), form.name.data)
+        db().commit()
+        flash("The agency is made. Add its first admin.")
+        return redirect(url_for(".show", agency_id=agency.id), 303)
+    page = paged(agencies.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1), PAGE_SIZE)
+    return render_template("accounts/agencies.html", page=page, form=form, default_quota=settings().quota_bytes)
+
+
+@blueprint.route("/agencies/<int:agency_id>", methods=["GET", "POST"])
+@allow(Role.AGENCY_ADMIN)
+def show(agency_id: int) -> ResponseReturnValue:
+    agency = agencies.get(db(), caller(), agency_id)
+    form = SettingsForm(obj=agency, quota=agency.quota_bytes and agency.quota_bytes / GIGABYTE)
+    sets_quota = caller().has(Role.PLATFORM_ADMIN)
+    form.quota.render_kw = {"readonly": not sets_quota, "placeholder": f"{settings().quota_bytes / GIGABYTE:.0f}"}
+    if form.validate_on_submit():
+        changes = agencies.Changes(
+            name=form.name.data,
+            review_threshold=form.review_threshold.data,
+            retention_days=form.retention_days.data,
+            share_for_training=form.share_for_training.data,
+        )
+        if sets_quota:
+            changes["quota_bytes"] = form.quota.data and round(form.quota.data * GIGABYTE)
+        agencies.change(db(), caller(), agency, **changes)
+        db().commit()
+        flash("The settings are saved.")
+        return redirect(request.path, 303)
+    page = paged(users.page(db(), agency, request.args.get("after", type=int), PAGE_SIZE + 1), PAGE_SIZE)
+    return render_template(
+        "accounts/agency.html", agency=agency, form=form, page=page, user_form=UserForm(formdata=None)
+    )

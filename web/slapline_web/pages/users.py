@@ -1,0 +1,58 @@
+"""Adding and changing users."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from wtforms import BooleanField, StringField
+from wtforms.validators import DataRequired
+
+from slapline.services import agencies, users
+from slapline.store.tables.accounts import Role, User
+from slapline_web.access import allow, caller
+from slapline_web.context import db
+from slapline_web.forms import require_valid, role_field
+
+blueprint = Blueprint("users", __name__)
+
+
+class UserForm(FlaskForm):  # type: ignore[misc]
+    name = StringField("Name", [DataRequired()], description="What they will sign in with, such as an email address.")
+    role = role_field()
+
+
+class AccessForm(FlaskForm):  # type: ignore[misc]
+    role = role_field(description="Uploaders send slaps and read results. Examiners also review. Admins also manage.")
+    disabled = BooleanField("Disabled", description="Ends their sessions, and stops the tokens that they issued.")
+
+
+@blueprint.post("/agencies/<int:agency_id>/users")
+@allow(Role.AGENCY_ADMIN)
+def create(agency_id: int) -> ResponseReturnValue:
+    agency = agencies.get(db(), caller(), agency_id)
+    require_valid(form := UserForm())
+    return _show_link(users.create(db(), caller(), agency, form.name.data, form.role.data))
+
+
+@blueprint.route("/users/<int:user_id>", methods=["GET", "POST"])
+@allow(Role.AGENCY_ADMIN)
+def show(user_id: int) -> ResponseReturnValue:
+    user = users.get(db(), caller(), user_id)
+    form = AccessForm(obj=user)
+    if form.validate_on_submit():
+        users.change(db(), caller(), user, form.role.data, form.disabled.data)
+        db().commit()
+        flash(f"{user.name} is saved.")
+        return redirect(url_for("agencies.show", agency_id=user.agency_id), 303)
+    return render_template("accounts/user.html", user=user, form=form)
+
+
+@blueprint.post("/users/<int:user_id>/reset")
+@allow(Role.AGENCY_ADMIN)
+def reset(user_id: int) -> ResponseReturnValue:
+    return _show_link(users.get(db(), caller(), user_id))
+
+
+def _show_link(user: User) -> str:
+    link = request.host_url.rstrip("/") + users.reset_link(db(), caller(), user)
+    db().commit()
+    return render_template("accounts/link.html", user=user, link=link, days=users.RESET_LIFETIME.days)
