@@ -11,7 +11,6 @@ x-role: &role
     SLAPLINE_S3_URL: http://slapline:${S3_PASSWORD:?}@s3:8333/slapline
   depends_on:
     migrate: { condition: service_completed_successfully }
-  # Linux shields process 1 from the signal by which a hung worker ends itself.
   init: true
   restart: unless-stopped
   stop_grace_period: 60s

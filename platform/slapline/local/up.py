@@ -12,7 +12,7 @@ from pathlib import Path
 from slapline.local import StartError, instance, process, servers
 from slapline.local.process import Process
 from slapline.local.supervisor import Supervisor
-from slapline.services import accounts
+from slapline.services import users
 from slapline.settings import data_dir
 from slapline.store import objects, schema
 from slapline.store.database import transaction
@@ -102,7 +102,7 @@ def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Proce
 
 def _greet(url: str, data: Path, say: Callable[[str], None]) -> None:
     with transaction() as session:
-        invitation = accounts.first_admin_path(session)
+        invitation = users.first_admin_link(session)
     say(f"Slapline is ready at {url}\nIts data and logs are in {data}. Ctrl-C stops it.")
     if invitation:
         say(f"Nobody can sign in yet. Open this link to become the first admin:\n{url}{invitation}")
