@@ -107,7 +107,9 @@ class _Budget:
         if self.entries > limits.ARCHIVE_ENTRIES:
             raise _too_many_entries()
         if self.size < 0:
-            raise _OverBudget(f"The archive unpacks to more than the limit of {limits.ARCHIVE_EXPANSION} times its size.")
+            raise _OverBudget(
+                f"The archive unpacks to more than the limit of {limits.ARCHIVE_EXPANSION} times its size."
+            )
 
 
 def _too_many_entries() -> _OverBudget:
@@ -166,7 +168,9 @@ def _errors_into(failures: list[InputFile], name: str) -> Iterator[None]:
     except InputError as error:
         failures.append(InputFile(name, error=error.reason))
     except _DAMAGE as error:
-        failures.append(InputFile(name, error=Reason("damaged", f"The archive is cut short or damaged ({error!s:.100}).")))
+        failures.append(
+            InputFile(name, error=Reason("damaged", f"The archive is cut short or damaged ({error!s:.100})."))
+        )
 
 
 def _unpack(name: str, file: IO[bytes], size: int, budget: _Budget, depth: int) -> Iterator[InputFile]:

@@ -161,7 +161,9 @@ def _row(cells: dict[str, str]) -> Row:
         None if (cell := cells.get(column, "")).casefold() in _NOTHING else cell for column in ("subject", "age_group")
     )
     if subject and re.fullmatch(r"\d[.,]\d+E\+\d+", subject):
-        raise InputError("bad_manifest", f"a spreadsheet has rounded the subject to {subject}. Format the column as text")
+        raise InputError(
+            "bad_manifest", f"a spreadsheet has rounded the subject to {subject}. Format the column as text"
+        )
     declared = Declaration(parse_hand(cells.get("hand", "")), parse_positions(cells.get("absent", "")))
     return Row(clean_name(cells["file"]), subject, age_group and age_group.casefold(), declared)
 
