@@ -1,0 +1,112 @@
+"""The papers' matching experiment: do the crops still identify people? MINDTCT and Bozorth3 come from nbis-py."""
+
+import importlib.util
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slapline.formats.annotations.annotation import Annotation
+from slapline.geometry import Grey
+from slapline.slaps import STANDARD_PPI
+
+FAR = 0.001
+IMPOSTORS_PER_PRINT = 20
+REJECTED = -1
+"""The score of a mated pair of which one print was not found. It lies under every threshold."""
+
+Print = tuple[int, int]
+"""A slap's index and a finger's position."""
+Pair = tuple[Print, Print]
+Template = Any
+"""nbis-py's Minutiae."""
+
+# MINDTCT crashes the process on an image of only a few of its blocks.
+_MIN_SIDE = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Trials:
+    mated: Sequence[Pair]
+    impostors: Sequence[Pair]
+
+    @classmethod
+    def of(cls, annotations: Sequence[Annotation]) -> "Trials":
+        """Every mated pair, and for each print 20 prints of other subjects. Every model gets the same trials."""
+        subjects: dict[str, list[Print]] = defaultdict(list)
+        for index, annotation in enumerate(annotations):
+            if annotation.subject:
+                subjects[annotation.subject] += [(index, position) for position in sorted(annotation.positions)]
+        everyone = list(itertools.chain.from_iterable(subjects.values()))
+        rng = np.random.default_rng(0)
+        mated: list[Pair] = []
+        impostors: list[Pair] = []
+        first = 0
+        for own in subjects.values():
+            mated += [(a, b) for a, b in itertools.combinations(own, 2) if a[1] == b[1]]
+            others = len(everyone) - len(own)
+            for probe in own:
+                drawn = rng.choice(others, min(others, IMPOSTORS_PER_PRINT), replace=False)
+                impostors += [(probe, everyone[n if n < first else n + len(own)]) for n in drawn]
+            first += len(own)
+        return cls(mated, impostors)
+
+
+def why_not(trials: Trials) -> str | None:
+    """What keeps the experiment from running, as a sentence."""
+    if not trials.mated:
+        return "No subject has two slaps of one hand, so there is nothing to match."
+    if not trials.impostors:
+        return "Matching needs at least two subjects."
+    if importlib.util.find_spec("nbis") is None:
+        return "Matching needs the package nbis-py: install slapline[nbis]."
+    return None
+
+
+def template(crop: Grey, ppi: float) -> Template | None:
+    import nbis
+
+    factor = STANDARD_PPI / ppi
+    padded = np.pad(crop, [(0, max(0, math.ceil(_MIN_SIDE / factor) - n)) for n in crop.shape], constant_values=255)
+    standard = cv2.resize(padded, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+    try:
+        return _extractor().extract_minutiae(cv2.imencode(".png", standard)[1].tobytes())
+    except nbis.NbisError:
+        return None
+
+
+def compare(pair: Pair, templates: Mapping[Print, Template | None]) -> int:
+    probe, other = (templates.get(print_) for print_ in pair)
+    return REJECTED if probe is None or other is None else int(probe.compare(other))
+
+
+def threshold(impostor_scores: ArrayLike, far: float = FAR) -> float:
+    """The lowest score that at most `far` of the impostors exceed. A pair is accepted if it exceeds that score.
+
+    Comparisons that could not be made are left out, so that missing a finger does not buy a lower threshold.
+    """
+    scores = np.asarray(impostor_scores)
+    falling = np.sort(scores[scores != REJECTED])[::-1]
+    return float(falling[int(far * len(falling))]) if len(falling) else math.inf
+
+
+def roc(mated_scores: ArrayLike, impostor_scores: ArrayLike) -> list[tuple[float, float]]:
+    """FAR and TAR, as shares, at each threshold that an impostor's score sets. FAR rises."""
+    mated, impostors = np.asarray(mated_scores), np.asarray(impostor_scores)
+    impostors = impostors[impostors != REJECTED]
+    return [(float((impostors > t).mean()), float((mated > t).mean())) for t in np.unique(impostors)[::-1]]
+
+
+@cache
+def _extractor() -> Any:
+    import nbis
+
+    options = {"get_center": False, "check_fingerprint": False, "compute_nfiq2": False}
+    return nbis.new_nbis_extractor(nbis.NbisExtractorSettings(min_quality=0.0, ppi=None, **options))

@@ -1,0 +1,138 @@
+"""Run one model over an annotated folder and score it."""
+
+import hashlib
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from slapline.evaluation import figures, matching
+from slapline.evaluation.matching import Print, Template, Trials
+from slapline.evaluation.metrics import Outcome
+from slapline.fingers import Finger
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import AnnotatedFolder
+from slapline.models.detector import Detector
+from slapline.models.nfseg import Nfseg
+from slapline.segmentation.crop import crop_fingers
+from slapline.segmentation.pipeline import segment_slaps
+from slapline.slaps import STANDARD_PPI, Slap
+
+Scores = dict[str, Any]
+"""As docs/evaluation.md describes them. They can be written as JSON."""
+Boxes = Mapping[str, Sequence[Finger]]
+"""Another tool's fingers, by file. A file that is left out counts as missed."""
+
+_WORST = 8
+_PAIRS_BETWEEN_REPORTS = 200
+
+
+def score(
+    folder: AnnotatedFolder,
+    model: Detector | Boxes,
+    matching: bool | Trials = True,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Scores:
+    """`matching` may give the pairs to compare. An exception from `on_progress` ends the scoring."""
+    trials, skipped = _planned(folder, matching)
+    part = 1.0 if trials is None else 0.5
+    outcomes, templates = _segmented(folder, model, trials is not None, lambda share: on_progress(share * part))
+    accepted: dict[str, list[bool]] = {}
+    experiment: dict[str, Any] = {"skipped": skipped}
+    if trials:
+        accepted, experiment = _matched(folder, trials, templates, lambda share: on_progress(part + share * part))
+    return {
+        "overall": figures.figures(outcomes, accepted),
+        "by": figures.split_figures(outcomes, accepted),
+        "histograms": figures.histograms(outcomes),
+        "angle_quartiles": figures.angle_quartiles(outcomes),
+        "matching": experiment,
+        "worst": [_case(outcome) for outcome in heapq.nlargest(_WORST, outcomes, _badness) if outcome.faults],
+    }
+
+
+def score_ground_truth(
+    folder: AnnotatedFolder, matching: bool | Trials = True, on_progress: Callable[[float], None] = lambda share: None
+) -> Scores | None:
+    """The matching that the annotated boxes themselves reach. None unless every finger has one and matching can run."""
+    trials, _ = _planned(folder, matching)
+    if trials is None or any(annotation.unboxed for annotation in folder.annotations):
+        return None
+    return score(folder, {a.file: a.fingers for a in folder.annotations}, trials, on_progress)
+
+
+def headline(scores: Scores) -> float:
+    """The percentage of fingers right or, for a set without boxes, the label accuracy."""
+    return float((scores["overall"]["fingers_right"] or scores["overall"]["label_accuracy"])["value"])
+
+
+def _planned(folder: AnnotatedFolder, wanted: bool | Trials) -> tuple[Trials | None, str | None]:
+    if not wanted:
+        return None, "Matching was not asked for."
+    trials = wanted if isinstance(wanted, Trials) else Trials.of(folder.annotations)
+    obstacle = matching.why_not(trials)
+    return None if obstacle else trials, obstacle
+
+
+def _segmented(
+    folder: AnnotatedFolder, model: Detector | Boxes, with_templates: bool, on_progress: Callable[[float], None]
+) -> tuple[list[Outcome], dict[Print, Template | None]]:
+    outcomes = []
+    templates: dict[Print, Template | None] = {}
+    for index, annotation in enumerate(folder.annotations):
+        slap = folder[index].slap
+        found = _fingers(model, slap, annotation)
+        ppi = slap.ppi or STANDARD_PPI
+        outcomes.append(Outcome.of(annotation, found, ppi))
+        if with_templates and annotation.subject:
+            for finger, crop in zip(found, crop_fingers(slap.pixels, found), strict=True):
+                templates[index, finger.position] = matching.template(crop, ppi)
+        on_progress((index + 1) / len(folder))
+    return outcomes, templates
+
+
+def _fingers(model: Detector | Boxes, slap: Slap, annotation: Annotation) -> Sequence[Finger]:
+    """As in the paper, nfseg is told the hand, and our own models get the image alone."""
+    if isinstance(model, Mapping):
+        return model.get(annotation.file, ())
+    if isinstance(model, Nfseg):
+        return model.fingers(slap, annotation.hand, ink=annotation.capture == "ink") if annotation.hand else ()
+    return segment_slaps([Slap(slap.pixels, slap.ppi)], model)[0].fingers
+
+
+def _matched(
+    folder: AnnotatedFolder,
+    trials: Trials,
+    templates: Mapping[Print, Template | None],
+    on_progress: Callable[[float], None],
+) -> tuple[dict[str, list[bool]], dict[str, Any]]:
+    pairs, scores = [*trials.mated, *trials.impostors], []
+    for number, pair in enumerate(pairs):
+        scores.append(matching.compare(pair, templates))
+        if number % _PAIRS_BETWEEN_REPORTS == 0:
+            on_progress(number / len(pairs))
+    mated, impostors = scores[: len(trials.mated)], scores[len(trials.mated) :]
+    threshold = matching.threshold(impostors)
+    accepted = defaultdict(list)
+    for pair, similarity in zip(trials.mated, mated, strict=True):
+        for index, _ in pair:
+            accepted[folder.annotations[index].file].append(similarity > threshold)
+    compared = len(impostors) - impostors.count(matching.REJECTED)
+    return accepted, {
+        "skipped": None,
+        "mated": len(mated),
+        "impostors": compared,
+        "threshold": threshold if compared else None,
+        "roc": matching.roc(mated, impostors),
+    }
+
+
+def _badness(outcome: Outcome) -> tuple[int, float]:
+    return outcome.faults, max((error for e in outcome.measured for error in e.absolute.values()), default=0)
+
+
+def _case(outcome: Outcome) -> dict[str, Any]:
+    found = [{"position": finger.position, **asdict(finger.box)} for finger in outcome.found]
+    digest = hashlib.sha256(repr((outcome.annotation.file, found)).encode()).hexdigest()[:16]
+    return {"file": outcome.annotation.file, "faults": outcome.faults, "found": found, "picture": f"case-{digest}.jpg"}

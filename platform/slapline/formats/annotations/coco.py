@@ -1,0 +1,70 @@
+"""COCO with rotated boxes.
+
+A `bbox` of five numbers is Detectron2's: centre, size and degrees counter-clockwise. One of four is the usual corner
+and size, which CVAT turns clockwise about its centre by `attributes.rotation`.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
+from typing import Any
+
+from slapline.fingers import POSITIONS, Finger, position_name
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.tree import Entry, Tree, attempt, position_of
+from slapline.geometry import Box, wrap
+
+_XYWHA_ABS = 4
+
+
+def sources(tree: Tree) -> list[str]:
+    return [file for file in tree.ending(".json") if b'"categories"' in tree.read(file)]
+
+
+def read(tree: Tree, source: str) -> Iterator[Entry]:
+    document = json.loads(tree.read(source))
+    labels = {category["id"]: category["name"] for category in document["categories"]}
+    objects = defaultdict(list)
+    for each in document["annotations"]:
+        objects[each["image_id"]].append(each)
+    for image in document["images"]:
+        yield attempt(f"{source}, image {image['id']}", _annotation, tree, source, image, objects[image["id"]], labels)
+
+
+def _annotation(tree: Tree, source: str, image: Any, objects: Sequence[Any], labels: Mapping[Any, str]) -> Annotation:
+    fingers = tuple(Finger(position_of(labels[each["category_id"]]), _box(each)) for each in objects)
+    return Annotation(tree.image(image["file_name"], source), fingers)
+
+
+def _box(each: Any) -> Box:
+    x, y, width, height, *angle = map(float, each["bbox"])
+    if angle:
+        return Box(x, y, width, height, wrap(angle[0]))
+    clockwise = float(each.get("attributes", {}).get("rotation", 0))
+    return Box(x + width / 2, y + height / 2, width, height, wrap(-clockwise))
+
+
+def write(slaps: Sequence[tuple[Annotation, int, int]]) -> dict[str, str]:
+    fingers = [(number, finger) for number, (slap, _, _) in enumerate(slaps, 1) for finger in slap.fingers]
+    document = {
+        "categories": [{"id": position, "name": position_name(position)} for position in POSITIONS],
+        "images": [
+            {"id": number, "file_name": slap.file, "width": width, "height": height}
+            for number, (slap, width, height) in enumerate(slaps, 1)
+        ],
+        "annotations": [
+            {
+                "id": number,
+                "image_id": image,
+                "category_id": finger.position,
+                "bbox": [round(float(value), 2) for value in astuple(finger.box)],
+                "bbox_mode": _XYWHA_ABS,
+                "segmentation": [finger.box.corners().round(2).flatten().tolist()],
+                "area": round(float(finger.box.width * finger.box.height), 2),
+                "iscrowd": 0,
+            }
+            for number, (image, finger) in enumerate(fingers, 1)
+        ],
+    }
+    return {"annotations.json": json.dumps(document)}

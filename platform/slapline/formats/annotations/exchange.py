@@ -1,0 +1,141 @@
+"""Import and export of annotated slaps, in every format."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from types import ModuleType
+
+from slapline.formats.annotations import coco, native, slapseg, voc, yolo
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.direction import misdirected
+from slapline.formats.annotations.folder import AnnotatedFolder, save_slap, write_labels
+from slapline.formats.annotations.tree import Entry, Tree, attempt
+from slapline.formats.manifest import Manifest, read_manifest
+from slapline.formats.names import Stems
+from slapline.formats.output import write_file
+from slapline.formats.records import csv_cell
+from slapline.results import InputError, Reason
+
+FORMATS = {"slapline": native, "coco": coco, "yolo": yolo, "voc": voc, "slapseg": slapseg}
+"""Each has `sources(tree)`, which lists its annotation files, `read(tree, source)` and, but for ours, `write`."""
+
+_MANIFEST = "manifest.csv"
+
+
+def read_annotations(
+    root: Path, format: str | None = None, manifest: Manifest | None = None
+) -> tuple[list[Annotation], list[Reason]]:
+    """The usable annotations under `root`, and a reason for each that is not.
+
+    The format is told from the files unless it is given. The manifest defaults to a manifest.csv in the folder.
+    """
+    if not root.is_dir():
+        raise InputError("no_annotations", f"{root} is not a folder.")
+    tree = Tree(root)
+    if manifest is None:
+        named = [file for file in tree.files if PurePosixPath(file).name.lower() == _MANIFEST]
+        manifest = Manifest(row for file in named for row in read_manifest(tree.read(file)).rows)
+    format = format or _format_of(tree)
+    entries = list(read_entries(tree, format, _module(format).sources(tree))) if format else []
+    if not entries and not manifest.rows:
+        known = "labels.json, COCO, YOLO OBB with its data.yaml, VOC, SlapSeg CSV or manifest.csv"
+        raise InputError("no_annotations", f"The folder holds no annotations ({format or known}).")
+    # An image whose annotation is bad must not come back as one that has labels only.
+    if all(isinstance(entry, Annotation) for entry in entries):
+        annotated = {entry.file for entry in entries if isinstance(entry, Annotation)}
+        entries += [Annotation(file) for file in tree.images if file not in annotated and _has_hand(manifest, file)]
+    uses = Counter(entry.file for entry in entries if isinstance(entry, Annotation))
+    checked = [
+        attempt(entry.file, _checked, entry, manifest, uses, format != "slapline")
+        if isinstance(entry, Annotation)
+        else entry
+        for entry in entries
+    ]
+    return [e for e in checked if isinstance(e, Annotation)], [e for e in checked if isinstance(e, Reason)]
+
+
+def read_folder(root: Path, format: str | None = None, manifest: Manifest | None = None) -> AnnotatedFolder:
+    """All of a folder or nothing, since a score on what happened to be readable would mislead."""
+    annotations, reasons = read_annotations(root, format, manifest)
+    if reasons:
+        more = [f"... and {len(reasons) - 10} more."] if len(reasons) > 10 else []
+        raise InputError(reasons[0].code, "\n".join([*(reason.message for reason in reasons[:10]), *more]))
+    return AnnotatedFolder(root, annotations)
+
+
+def read_entries(tree: Tree, format: str, sources: Iterable[str]) -> Iterator[Entry]:
+    for source in sources:
+        try:
+            yield from _module(format).read(tree, source)
+        except KeyError as error:
+            yield Reason("bad_annotation", f"{source}: {error} is missing.")
+        except (AttributeError, RecursionError, TypeError, ValueError) as error:
+            yield Reason("bad_annotation", f"{source} cannot be read as {format}: {error}")
+
+
+def export(folder: AnnotatedFolder, out: Path, format: str) -> None:
+    """Images become PNG files under images/, as displayed, since few tools read WSQ or honour EXIF."""
+    module = _module(format)
+    stems, written = Stems(), []
+    for annotation, annotated in zip(folder.annotations, folder, strict=True):
+        file = f"images/{stems.claim(annotation.file.removeprefix('images/'))}.png"
+        ppi = save_slap(out, file, annotated).ppi
+        height, width = annotated.slap.pixels.shape
+        written.append((replace(annotation, file=file, ppi=ppi), width, height))
+    annotations = [annotation for annotation, _, _ in written]
+    if module is native:
+        write_labels(out, annotations)
+        return
+    for name, text in (module.write(written) | {_MANIFEST: _manifest_text(annotations)}).items():
+        write_file(out, name, text.encode())
+
+
+def _module(format: str) -> ModuleType:
+    if format not in FORMATS:
+        raise InputError("bad_format", f"There is no format {format}. Choose from {', '.join(FORMATS)}.")
+    return FORMATS[format]
+
+
+def _format_of(tree: Tree) -> str | None:
+    if native.sources(tree):
+        return "slapline"
+    found = [name for name, module in FORMATS.items() if module.sources(tree)]
+    if len(found) > 1:
+        raise InputError("bad_format", f"The folder holds files of {' and '.join(found)}. Say which format to read.")
+    return found[0] if found else None
+
+
+def _has_hand(manifest: Manifest, file: str) -> bool:
+    return bool((row := manifest.find(file)) and row.declared.hand)
+
+
+def _checked(annotation: Annotation, manifest: Manifest, uses: Counter[str], foreign: bool) -> Annotation:
+    if uses[annotation.file] > 1:
+        raise ValueError("it is annotated more than once")
+    if foreign and misdirected(annotation.fingers):
+        raise ValueError("its boxes do not point the way that its labels imply. A box's top side must be at the tip")
+    if (row := manifest.find(annotation.file)) is None:
+        return annotation
+    hand, absent = row.declared.hand, row.declared.absent
+    if annotation.positions & absent or (hand and annotation.hand not in (None, hand)):
+        raise ValueError(f"the manifest's hand or absent fingers contradict its labels {sorted(annotation.positions)}")
+    return replace(
+        annotation,
+        unboxed=frozenset(hand.positions) - absent if hand and not annotation.positions else annotation.unboxed,
+        subject=row.subject or annotation.subject,
+        age_group=row.age_group or annotation.age_group,
+        capture=row.capture or annotation.capture,
+    )
+
+
+def _manifest_text(annotations: Iterable[Annotation]) -> str:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(("file", "subject", "age_group", "capture", "hand", "absent"))
+    for slap in annotations:
+        absent = " ".join(map(str, sorted(set(slap.hand.positions) - slap.positions))) if slap.hand else ""
+        table.writerow(map(csv_cell, (slap.file, slap.subject, slap.age_group, slap.capture, slap.hand, absent)))
+    return "\ufeff" + text.getvalue()  # Excel reads UTF-8 only after this mark

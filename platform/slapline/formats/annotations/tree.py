@@ -1,0 +1,79 @@
+"""A folder as another tool leaves it, and what the readers of all formats need to find their way in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import ParamSpec
+
+from slapline.formats import limits
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.folders import find_files
+from slapline.formats.manifest import parse_positions
+from slapline.formats.names import clean_name
+from slapline.results import InputError, Reason
+
+Entry = Annotation | Reason
+"""A slap's annotation, or why it cannot be used."""
+
+_NOT_IMAGES = {".txt", ".xml", ".json", ".jsonl", ".csv", ".yaml", ".yml", ".toml", ".md", ".cache"}
+_P = ParamSpec("_P")
+
+
+class Tree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = [path.relative_to(root.resolve()).as_posix() for _, path in find_files([root.resolve()])]
+        self.images = [file for file in self.files if PurePosixPath(file).suffix.lower() not in _NOT_IMAGES]
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for file in self.images:
+            parts = clean_name(file).casefold().split("/")
+            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+                for name in {tail, tail.removesuffix(PurePosixPath(tail).suffix)}:
+                    self._by_name[name].append(file)
+        self._exact = set(self.images)
+
+    def ending(self, *suffixes: str) -> list[str]:
+        return [file for file in self.files if file.lower().endswith(suffixes)]
+
+    def read(self, file: str) -> bytes:
+        limits.check_file_size((self.root / file).stat().st_size)
+        return (self.root / file).read_bytes()
+
+    def image(self, name: str, beside: str) -> str:
+        """The image that the annotation file `beside` means.
+
+        Tools write paths of another machine, or leave out the extension, so the longest end of `name` that fits counts.
+        """
+        if (near := (PurePosixPath(beside).parent / name).as_posix()) in self._exact:
+            return near
+        parts = clean_name(near).casefold().split("/")
+        for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+            match self._by_name.get(tail):
+                case [only]:
+                    return str(only)
+                case [first, second, *_]:
+                    raise ValueError(f"{name} could be {first} or {second}")
+        raise ValueError(f"the image {name} is not in the folder")
+
+
+def attempt(where: str, read: Callable[_P, Annotation], *args: _P.args, **kwargs: _P.kwargs) -> Entry:
+    """One bad entry does not spoil the others."""
+    try:
+        return read(*args, **kwargs)
+    except InputError as error:
+        return Reason(error.reason.code, f"{where}: {error}")
+    except KeyError as error:
+        return Reason("bad_annotation", f"{where}: {error} is missing.")
+    except (ArithmeticError, AttributeError, IndexError, OSError, SyntaxError, TypeError, ValueError) as error:
+        return Reason("bad_annotation", f"{where}: {error}.")
+
+
+def position_of(label: object) -> int:
+    """From "2", "right index", "Right-Index" or "right_index_finger"."""
+    words = re.sub(r"(?<=[a-z])[\s_-]*(?=thumb|index|middle|ring|little|pinky)|_", " ", str(label).casefold())
+    try:
+        (position,) = parse_positions(words.replace("pinky", "little").removesuffix(" finger"))
+    except ValueError as error:
+        raise ValueError(f'the label {label!r} is no finger: write "right index" or its position, 2') from error
+    return position

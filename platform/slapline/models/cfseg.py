@@ -1,0 +1,39 @@
+"""CFSEG: Mask R-CNN with upright boxes, on a slap that is first turned upright.
+
+The paper takes the slap's angle from nfseg, which must be told the hand and is seldom installed. The bundled model
+gives that one number here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from slapline.models import crfseg
+from slapline.models.bundle import Bundle
+from slapline.models.detector import Detection, Detector
+from slapline.models.loading import load_detector
+from slapline.slaps import Slap
+from slapline.turning import mean_angle, turned
+
+
+class Cfseg:
+    def __init__(self, upright: Detector, leveller: Detector) -> None:
+        self.name = upright.name
+        self._upright, self._leveller = upright, leveller
+
+    def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
+        levelled, ways_back = [], []
+        for slap, rough in zip(slaps, self._leveller.detect(slaps), strict=True):
+            pixels, affine = turned(slap.pixels, -mean_angle([tip.box for tip in rough if tip.score > 0.5]))
+            levelled.append(replace(slap, pixels=pixels))
+            ways_back.append(np.asarray(cv2.invertAffineTransform(affine), dtype=np.float64))
+        return [
+            [replace(tip, box=tip.box.mapped(back)) for tip in tips]
+            for tips, back in zip(self._upright.detect(levelled), ways_back, strict=True)
+        ]
+
+
+def load(bundle: Bundle, device: str = "auto") -> Detector:
+    return Cfseg(crfseg.load(bundle, device), load_detector(device=device))

@@ -1,0 +1,109 @@
+"""Fingertips from a trained R-CNN."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import torch
+from detectron2.layers import nms, nms_rotated
+
+from slapline.fingers import POSITIONS
+from slapline.geometry import Box, Grey, wrap
+from slapline.models.bundle import Bundle
+from slapline.models.detector import Detection
+from slapline.models.rcnn import network
+from slapline.models.rcnn.settings import Settings
+from slapline.slaps import STANDARD_PPI, Slap
+from slapline.turning import paper_grey
+
+_BATCH_ON_CUDA = 8
+_MAX_OVERLAP = 0.2
+
+
+class Rcnn:
+    def __init__(self, bundle: Bundle, device: str) -> None:
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.name = bundle.name
+        self._settings = Settings.of(bundle.recipe)
+        self._network = network.build(self._settings, torch.device(device)).eval()
+        network.load_weights(self._network, bundle)
+        self._batch = _BATCH_ON_CUDA if device.startswith("cuda") else 1
+
+    def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
+        images = [self._prepared(slap.pixels) for slap in slaps]
+        # Padding slaps to one size would let a slap's boxes depend on its neighbours in the batch.
+        by_shape = defaultdict(list)
+        for index, image in enumerate(images):
+            by_shape[image.shape].append(index)
+        found: dict[int, list[Detection]] = {}
+        with torch.inference_mode(), _one_thread():
+            for indices in by_shape.values():
+                found.update(zip(indices, self._in_batches([images[i] for i in indices]), strict=True))
+        return [found[index] for index in range(len(slaps))]
+
+    def _prepared(self, pixels: Grey) -> Grey:
+        small = shrunk(pixels, self._settings.ppi / STANDARD_PPI)
+        padding = [(0, -side % network.STRIDE) for side in small.shape]
+        return np.pad(small, padding, constant_values=paper_grey(small))
+
+    def _in_batches(self, images: Sequence[Grey]) -> list[list[Detection]]:
+        found: list[list[Detection]] = []
+        while len(found) < len(images):
+            try:
+                found += self._run(images[len(found) : len(found) + self._batch])
+            except torch.OutOfMemoryError:
+                if self._batch == 1:
+                    raise
+                self._batch //= 2
+        return found
+
+    def _run(self, images: Sequence[Grey]) -> list[list[Detection]]:
+        """Detectron2's own inference keeps only the best class; the joint choice of labels needs all ten chances."""
+        batch, pyramid = network.features(self._network, images)
+        proposals, _ = self._network.proposal_generator(batch, pyramid)
+        heads = self._network.roi_heads
+        levels = [pyramid[name] for name in heads.box_in_features]
+        boxes = [regions.proposal_boxes.tensor for regions in proposals]
+        counts = [len(rows) for rows in boxes]
+        for _ in range(self._settings.passes):
+            pooled = heads.box_pooler(levels, [network.as_boxes(rows) for rows in boxes])
+            logits, deltas = heads.box_predictor(heads.box_head(pooled))
+            starts = torch.cat(boxes)
+            deltas = deltas.unflatten(1, (-1, starts.shape[1])).expand(-1, len(POSITIONS), -1)
+            best = deltas[torch.arange(len(starts)), logits[:, :-1].argmax(dim=1)]
+            boxes = list(heads.box_predictor.box2box_transform.apply_deltas(best, starts).split(counts))
+        return [self._kept(rows.cpu(), part.cpu()) for rows, part in zip(boxes, logits.split(counts), strict=True)]
+
+    def _kept(self, boxes: torch.Tensor, logits: torch.Tensor) -> list[Detection]:
+        scores = 1 - logits.softmax(dim=1)[:, -1]
+        sure = (scores >= self._settings.score_threshold) & boxes.isfinite().all(dim=1)
+        boxes, scores, positions = boxes[sure], scores[sure], logits[sure, :-1].double().softmax(dim=1)
+        kept = (nms_rotated if self._settings.rotated else nms)(boxes, scores, _MAX_OVERLAP).tolist()
+        factor = STANDARD_PPI / self._settings.ppi
+        return [Detection(_box(boxes[i].tolist()).scaled(factor), float(scores[i]), positions[i].numpy()) for i in kept]
+
+
+def shrunk(pixels: Grey, factor: float) -> Grey:
+    padded = np.pad(pixels, [(0, max(0, round(1 / factor) - side)) for side in pixels.shape], mode="edge")
+    return np.asarray(cv2.resize(padded, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), dtype=np.uint8)
+
+
+def _box(row: Sequence[float]) -> Box:
+    if len(row) == 5:
+        return Box(row[0], row[1], row[2], row[3], wrap(row[4]))
+    left, top, right, bottom = row
+    return Box((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0.0)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Segmentation runs a process on each core. Training, later in the same process, wants its threads back."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,57 @@
+"""Training on a folder, with no server: the checkpoint lies beside the model, and the model remembers its slaps."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import AnnotatedFolder
+from slapline.models.bundle import Bundle
+from slapline.training.dispatch import train
+from slapline.training.recipe import Recipe
+from slapline.training.run import Progress, Run
+
+_TRAINED_ON = "trained-on.txt"
+
+
+def train_on_folder(
+    folder: AnnotatedFolder,
+    recipe: Recipe,
+    out: Path,
+    *,
+    minutes: float | None,
+    start: Bundle | None,
+    seed: int,
+    on_progress: Callable[[Progress], None],
+) -> Bundle:
+    """Writes the bundle to `out`. The same call resumes an interrupted run; any other starts afresh."""
+    boxed = folder.where(lambda annotation: not annotation.unboxed)
+    marks = {_mark(annotation) for annotation in boxed.annotations if annotation.fingers}
+    call = json.dumps([recipe, sorted(marks), minutes, start and start.name, seed])
+    checkpoint = out.with_name(f"{out.name}.{hashlib.sha256(call.encode()).hexdigest()[:8]}.checkpoint")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    bundle = train(recipe, Run(boxed, minutes, checkpoint, start, seed, on_progress))
+    trained_on = "\n".join(sorted(marks | _marks_in([start] if start else [])))
+    bundle = replace(bundle, files={**bundle.files, _TRAINED_ON: trained_on.encode()})
+    bundle.write(out)
+    checkpoint.unlink(missing_ok=True)
+    return bundle
+
+
+def unseen(folder: AnnotatedFolder, bundles: Iterable[Bundle]) -> AnnotatedFolder:
+    """The slaps of the subjects on none of whose slaps in this folder any of the bundles was trained."""
+    marks = _marks_in(bundles)
+    seen = {annotation.person for annotation in folder.annotations if _mark(annotation) in marks}
+    return folder.where(lambda annotation: annotation.person not in seen)
+
+
+def _marks_in(bundles: Iterable[Bundle]) -> set[str]:
+    return {mark for bundle in bundles for mark in bundle.files.get(_TRAINED_ON, b"").decode(errors="replace").split()}
+
+
+def _mark(annotation: Annotation) -> str:
+    """Tells a slap by its boxes, which outlast a new file name and say nothing of the person."""
+    boxes = sorted((f.position, round(f.box.cx), round(f.box.cy), round(f.box.height)) for f in annotation.fingers)
+    return hashlib.sha256(json.dumps(boxes).encode()).hexdigest()[:16]

@@ -1,0 +1,27 @@
+"""The direction in which a slap points, and turning it."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from slapline.geometry import Box, Floats, Grey, for_opencv, rotation
+
+
+def mean_angle(boxes: Sequence[Box]) -> float:
+    """The mean of the boxes' directions, or 0 without any."""
+    return float(np.angle(np.exp(1j * np.radians([box.angle for box in boxes])).sum(), deg=True))
+
+
+def paper_grey(pixels: Grey) -> int:
+    """The grey of the background, which fills most of a slap."""
+    return int(np.percentile(pixels[::8, ::8], 75))
+
+
+def turned(pixels: Grey, degrees: float) -> tuple[Grey, Floats]:
+    """The image turned counter-clockwise on a canvas that holds all of it, and the 2x3 map onto that canvas."""
+    linear, size = rotation(degrees), np.array(pixels.shape[::-1])
+    canvas = np.round(np.abs(linear) @ size)
+    affine = np.column_stack([linear, (canvas - linear @ size) / 2])
+    image = cv2.warpAffine(pixels, for_opencv(affine), canvas.astype(int).tolist(), borderValue=(paper_grey(pixels),))
+    return np.asarray(image, dtype=np.uint8), affine
