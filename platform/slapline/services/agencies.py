@@ -6,8 +6,7 @@ from typing import TypedDict, Unpack
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from slapline.services import audit
-from slapline.services.accounts import Caller, manages, require, tidy_name
+from slapline.services.accounts import Caller, manages, record_change, require, tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store.tables.accounts import Agency, Role
 
@@ -26,7 +25,7 @@ def create(session: Session, caller: Caller | None, name: str) -> Agency:
     agency = Agency(name=_free_name(session, name))
     session.add(agency)
     session.flush()
-    audit.record(session, audit.Action.ACCOUNT, caller, agency_id=agency.id, target=f"agency:{agency.id}", did="create")
+    record_change(session, caller, agency.id, f"agency:{agency.id}", "create")
     return agency
 
 
@@ -55,10 +54,7 @@ def change(session: Session, caller: Caller | None, agency: Agency, **changes: U
     for setting, value in changed.items():
         setattr(agency, setting, value)
     if changed:
-        target = f"agency:{agency.id}"
-        audit.record(
-            session, audit.Action.ACCOUNT, caller, agency_id=agency.id, target=target, did="change", to=changed
-        )
+        record_change(session, caller, agency.id, f"agency:{agency.id}", "change", to=changed)
 
 
 def _find(session: Session, name: str) -> Agency | None:

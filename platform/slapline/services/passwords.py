@@ -41,7 +41,7 @@ def check(session: Session, name: str, password: str, address: str) -> User:
     audit.record(
         session,
         audit.Action.SIGN_IN_FAILED,
-        None,
+        user.name if user else "unknown name",
         agency_id=user.agency_id if user else None,
         target=f"user:{user.id}" if user else None,
         address=address,

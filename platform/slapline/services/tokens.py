@@ -7,8 +7,7 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session, joinedload
 
 from slapline.results import InputError
-from slapline.services import audit
-from slapline.services.accounts import Caller, digest, new_secret, require, tidy_name
+from slapline.services.accounts import Caller, digest, new_secret, record_change, require, tidy_name
 from slapline.services.errors import NotFoundError
 from slapline.store.tables.accounts import Agency, Role, Token, User
 
@@ -106,7 +105,4 @@ def _visible(caller: Caller | None) -> list[ColumnElement[bool]]:
 
 
 def _record(session: Session, caller: Caller | None, token: Token, did: str) -> None:
-    target = f"token:{token.id}"
-    audit.record(
-        session, audit.Action.ACCOUNT, caller, agency_id=token.agency_id, target=target, did=did, role=token.role
-    )
+    record_change(session, caller, token.agency_id, f"token:{token.id}", did, role=token.role)

@@ -88,4 +88,4 @@ def sign_out() -> ResponseReturnValue:
     sign_ins.end(db(), caller(), session.get(SIGN_IN_KEY, ""))
     db().commit()
     session.clear()
-    return redirect(url_for(".form"), 303), {"Clear-Site-Data": '"cache"'}
+    return redirect(url_for(".form"), 303)
