@@ -91,13 +91,14 @@ services:
 
   s3:
     image: chrislusf/seaweedfs:4.18
-    # Only the S3 port asks for a password, so the others stay on the container's loopback.
+    # The master, the filer and the volume server ask for no password, so they stay on loopback.
     command:
       - server
       - -dir=/data
       - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -master.telemetry=false
+      - -master.peers=none
       - -volume.max=0
       - -s3
       - -s3.ip.bind=0.0.0.0
