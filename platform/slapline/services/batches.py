@@ -96,7 +96,7 @@ def cancel(session: Session, batch: Batch) -> None:
     if locked.state != BatchState.CANCELLED:
         locked.state = BatchState.CANCELLED
         jobs.cancel_all(session, Job.batch_id == batch.id)
-        _rework(session, locked, "cancel")
+        rework(session, locked, "cancel")
 
 
 def retry(session: Session, batch: Batch) -> None:
@@ -106,7 +106,7 @@ def retry(session: Session, batch: Batch) -> None:
         if _has_rework(session, locked, "cancel"):
             raise ConflictError("still_cancelling", "The batch is still being cancelled. Try again in a moment.")
         locked.state = BatchState.ACTIVE
-    _rework(session, locked, "retry")
+    rework(session, locked, "retry")
 
 
 def segment_again(session: Session, batch: Batch, model: str | None = None) -> None:
@@ -115,7 +115,7 @@ def segment_again(session: Session, batch: Batch, model: str | None = None) -> N
         serving.stored(session, model)
     locked = lock_unless_cancelled(session, batch.id)
     locked.model = model
-    _rework(session, locked, "segment")
+    rework(session, locked, "segment")
 
 
 def score_quality(session: Session, batch: Batch) -> None:
@@ -123,7 +123,7 @@ def score_quality(session: Session, batch: Batch) -> None:
     _require_nfiq(session)
     locked = lock_unless_cancelled(session, batch.id)
     locked.quality = True
-    _rework(session, locked, "quality")
+    rework(session, locked, "quality")
 
 
 def _require_nfiq(session: Session) -> None:
@@ -142,6 +142,6 @@ def _has_rework(session: Session, batch: Batch, action: str) -> bool:
     return bool(session.scalar(select(exists().where(*unfinished, Job.payload.contains({"action": action})))))
 
 
-def _rework(session: Session, batch: Batch, action: str) -> None:
+def rework(session: Session, batch: Batch, action: str) -> None:
     """A worker goes through the slaps, since there may be millions."""
     jobs.enqueue(session, "rework", Queue.INGEST, {"action": action}, agency_id=batch.agency_id, batch_id=batch.id)

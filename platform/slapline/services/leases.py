@@ -72,6 +72,19 @@ class Lease:
         """Clear the strikes of a long job that has just saved progress, since it is not stuck."""
         session.execute(self._update().values(strikes=0))
 
+    @contextmanager
+    def blameless(self) -> Iterator[None]:
+        """For a step that does not depend on the job's input, so that dying in it is no strike."""
+        self._add_strikes(-1)
+        try:
+            yield
+        finally:
+            self._add_strikes(1)
+
+    def _add_strikes(self, count: int) -> None:
+        with self.transaction() as session:
+            session.execute(self._update().values(strikes=Job.strikes + count))
+
     def renew(self, session: Session) -> None:
         # A row that is locked is in a fenced transaction, which renews it, and a heartbeat must not wait.
         unlocked = select(Job.id).where(Job.id == self.job.id).with_for_update(skip_locked=True, key_share=True)

@@ -1,11 +1,8 @@
 """The schema as a whole."""
 
-from collections.abc import Iterator
-
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import Connection, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import CompoundSelect, Connection, func, select, union_all
 
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
@@ -26,9 +23,7 @@ def migrate() -> None:
         command.upgrade(alembic_config(session.connection()), "head")
 
 
-def named_keys(session: Session) -> Iterator[str]:
-    """The key of every object that a row names."""
-    for table in Base.metadata.tables.values():
-        for column in table.columns:
-            if column.info.get("object_key"):
-                yield from session.scalars(select(column).where(column.is_not(None)).execution_options(yield_per=5000))
+def named_keys() -> CompoundSelect[str]:
+    """A query for the key of every object that a row names."""
+    columns = [each for table in Base.metadata.tables.values() for each in table.columns if each.info.get("object_key")]
+    return union_all(*(select(column.label("key")).where(column.is_not(None)) for column in columns))

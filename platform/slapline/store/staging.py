@@ -31,6 +31,7 @@ from slapline.store.tables.jobs import Job, LooseObject
 _GRACE_LEASES = 2
 _SECOND_LOOK = timedelta(days=1)
 _PAGE = 500
+_COLLECTION_LOCK = 0x51AA
 _WRITERS = 4
 
 
@@ -83,6 +84,11 @@ def discard(session: Session, keys: Iterable[str | None]) -> None:
         session.execute(upsert(LooseObject).values(condemned=True, due_at=func.now()).on_conflict_do_nothing(), rows)
 
 
+def pause_collection(session: Session) -> None:
+    """No object is deleted until this transaction ends, so a backup finds all that its snapshot names."""
+    session.execute(select(func.pg_advisory_xact_lock_shared(_COLLECTION_LOCK)))
+
+
 def collect() -> int:
     """Delete a page of the loose objects that are due, and give their number."""
     due = (
@@ -92,6 +98,8 @@ def collect() -> int:
         .with_for_update(skip_locked=True)
     )
     with transaction() as session:
+        if not session.scalar(select(func.pg_try_advisory_xact_lock(_COLLECTION_LOCK))):
+            return 0
         found = session.execute(due).all()
         # Condemned before they are deleted, so that a writer that wakes up cannot keep what is gone.
         abandoned = [key for key, condemned in found if not condemned]

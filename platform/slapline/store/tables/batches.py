@@ -3,7 +3,8 @@
 from enum import StrEnum
 from uuid import UUID, uuid4
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import Mapped, mapped_column
 
 from slapline.fingers import Hand
@@ -129,9 +130,11 @@ class File(Base):
     name: Mapped[str]
     size: Mapped[int]
     sha256: Mapped[str | None]
-    """None where the bytes could not be read."""
+    """None where the bytes could not be read, and for a large upload until it is unpacked."""
     key: Mapped[ObjectKey | None]
     """None where the bytes are not kept, as for an archive that has been unpacked."""
+    upload_id: Mapped[UUID | None]
+    """The upload whose pieces hold a large file until a worker has opened it."""
     transaction_number: Mapped[str | None]
     outcome: Mapped[FileOutcome]
     reason_code: Mapped[str | None]
@@ -143,6 +146,7 @@ class File(Base):
     __table_args__ = (
         Index(None, "batch_id", "id"),
         Index(None, "batch_id", "outcome", "id"),
+        Index(None, "upload_id", postgresql_where=text("upload_id IS NOT NULL")),
         Index(None, "sha256", "agency_id", "id"),
         # A hash index takes names of any length.
         Index(None, "name", postgresql_using="hash"),
@@ -167,9 +171,14 @@ class ManifestRow(Base):
     """What a manifest says of a file, which may arrive before or after it."""
 
     __tablename__ = "manifest_rows"
+    __table_args__ = (Index(None, "marks", postgresql_using="gin"),)
 
     batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"), primary_key=True)
-    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[UUID] = mapped_column(primary_key=True)
+    """Of the name, which may be too long for an index."""
+    name: Mapped[str]
+    marks: Mapped[list[int]] = mapped_column(ARRAY(BigInteger))
+    """Hashes of the ends of the name: see `services.manifests`."""
     subject: Mapped[str | None]
     age_group: Mapped[str | None]
     hand: Mapped[Hand | None]

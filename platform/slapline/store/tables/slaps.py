@@ -45,9 +45,11 @@ class StoredSlap(Base):
     batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))
     file_id: Mapped[int] = mapped_column(ForeignKey("files.id", ondelete="CASCADE"))
     source: Mapped[str]
-    """The name under which its result is listed."""
+    """Its file's name."""
     record: Mapped[int | None]
-    """Its record's index, in a transaction."""
+    """The record of a transaction or the page of a TIFF file, from 0."""
+    code: Mapped[int | None]
+    """The position code that the record gives."""
     image_key: Mapped[ObjectKey | None]
     """Its own image. None where the file's original holds it."""
     subject: Mapped[str | None]
@@ -68,6 +70,8 @@ class StoredSlap(Base):
     width: Mapped[int | None]
     height: Mapped[int | None]
     model: Mapped[str | None]
+    basis: Mapped[str | None]
+    """A digest of all but the image that led to the result, so that a duplicate can take the result over."""
     revision: Mapped[Count]
     """The number of results that it has had."""
     finished_at: Mapped[datetime | None]

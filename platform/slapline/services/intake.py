@@ -1,0 +1,193 @@
+"""Takes files into a batch: stores each, accounts for it, and queues its slaps.
+
+Only headers are read here, so a request can do it. Archives and manifests are left to an ingest worker.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from sqlalchemy import delete, func, insert, select
+from sqlalchemy.orm import Session
+
+from slapline.formats.archives import InputFile, is_archive
+from slapline.formats.manifest import Manifest
+from slapline.formats.names import is_litter
+from slapline.formats.reading import Part, list_parts
+from slapline.results import InputError, Reason, Status
+from slapline.services import backlog, batches, jobs, manifests, quota
+from slapline.services.leases import Lease
+from slapline.store import keys
+from slapline.store.database import transaction
+from slapline.store.staging import discard, staging
+from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.jobs import Queue
+from slapline.store.tables.slaps import StoredSlap
+
+CANCELLED = Reason("cancelled", "The batch was cancelled before this was done.")
+ABANDONED = Reason("abandoned", "The upload was never finished.")
+_LITTER = Reason("litter", "An operating system left this file.")
+# A file that failed for one of these was never read to its end, so sending it again is no repetition.
+_UNREAD = File.key.is_(None) & func.coalesce(File.reason_code, "").in_(
+    (CANCELLED.code, ABANDONED.code, quota.OVER_QUOTA, "set_aside")
+)
+
+Identity = tuple[str, str | None]
+"""A file's name and hash."""
+
+
+@dataclass(slots=True)
+class _Arrival:
+    file: File
+    data: bytes
+    parts: list[Part] = field(default_factory=list)
+
+
+def admit(
+    batch: Batch,
+    inputs: Sequence[InputFile],
+    *,
+    lease: Lease | None = None,
+    commit: Callable[[], AbstractContextManager[Session]] | None = None,
+    prepaid: int = 0,
+) -> list[File]:
+    """The row of each input. One that the batch already has, by name and bytes, changes nothing.
+
+    `commit` opens the transaction, with the batch locked. `prepaid` bytes of the agency's storage are about to be freed.
+    """
+    identities = [(each.name, None if each.error else hashlib.sha256(each.data).hexdigest()) for each in inputs]
+    with transaction() as session:
+        known = _known(session, batch, identities)
+        fresh = {identity: each for identity, each in zip(identities, inputs, strict=True) if identity not in known}
+        if fresh:
+            quota.require_room(session, batch.agency_id, sum(len(each.data) for each in fresh.values()) - prepaid)
+    arrivals = {identity: _examine(batch, each, identity[1]) for identity, each in fresh.items()}
+    with lease.staging() if lease else staging() as staged:
+        staged.put({new.file.key: new.data for new in arrivals.values() if new.file.key})
+        with commit() if commit else lease.transaction() if lease else locked(batch.id) as session:
+            staged.keep(session)
+            # The same request may have been sent twice at once.
+            known |= _known(session, batch, list(arrivals))
+            discard(session, [new.file.key for identity, new in arrivals.items() if identity in known])
+            _record(session, batch, [new for identity, new in arrivals.items() if identity not in known])
+    return [known.get(identity) or arrivals[identity].file for identity in identities]
+
+
+@contextmanager
+def locked(batch_id: int) -> Iterator[Session]:
+    with transaction() as session:
+        batches.lock_unless_cancelled(session, batch_id)
+        yield session
+
+
+def _known(session: Session, batch: Batch, identities: Sequence[Identity]) -> dict[Identity, File]:
+    found = select(File).where(File.batch_id == batch.id, File.name.in_([name for name, _ in identities]), ~_UNREAD)
+    return {(file.name, file.sha256): file for file in session.scalars(found)}
+
+
+def forget_unread(session: Session, batch_id: int, names: Sequence[str]) -> None:
+    """Drop the failures that files with these names are about to make good."""
+    unread = delete(File).where(File.batch_id == batch_id, File.name.in_(names), _UNREAD)
+    session.execute(unread.execution_options(synchronize_session=False))
+
+
+def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
+    file = File(batch_id=batch.id, agency_id=batch.agency_id, name=source.name, size=len(source.data), sha256=sha256)
+    arrival = _Arrival(file, source.data)
+    if is_litter(source.name):
+        _set_outcome(file, FileOutcome.SKIPPED, _LITTER)
+    elif source.error:
+        _set_outcome(file, FileOutcome.FAILED, source.error)
+    elif is_archive(source.data[:512]) or (manifests.is_manifest(source.name) and not batch.annotated):
+        _set_outcome(file, FileOutcome.QUEUED)
+    elif batch.annotated:
+        _set_outcome(file, FileOutcome.HELD)
+    else:
+        try:
+            arrival.parts = list_parts(source.data)
+            file.transaction_number = arrival.parts[0].transaction
+            _set_outcome(file, FileOutcome.ACCEPTED)
+        except InputError as error:
+            _set_outcome(file, FileOutcome.FAILED, error.reason)
+    if file.reason_code is None:
+        file.key = f"{keys.batch(batch.agency_id, batch.id)}originals/{keys.tag()}"
+    return arrival
+
+
+def _set_outcome(file: File, outcome: FileOutcome, reason: Reason | None = None) -> None:
+    file.outcome, file.reason_code, file.reason = outcome, reason and reason.code, reason and reason.message
+
+
+def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> None:
+    if not arrivals:
+        return
+    forget_unread(session, batch.id, [new.file.name for new in arrivals])
+    _add_files(session, [new.file for new in arrivals])
+    manifest = manifests.covering(session, batch.id, [new.file.name for new in arrivals])
+    waiting: list[dict[str, Any]] = []
+    for new in arrivals:
+        try:
+            waiting += _slaps(batch, new, manifest)
+        except InputError as error:
+            fail(session, new.file, error.reason)
+            continue
+        if new.file.outcome == FileOutcome.FAILED:
+            fail(session, new.file, Reason(str(new.file.reason_code), str(new.file.reason)))
+        elif new.file.outcome == FileOutcome.QUEUED:
+            queue_ingest(session, new.file)
+    if waiting:
+        job_ids = backlog.places(session, batch, len(waiting))
+        rows = [slap | {"job_id": job_id} for slap, job_id in zip(waiting, job_ids, strict=True)]
+        session.execute(insert(StoredSlap).execution_options(render_nulls=True), rows)
+
+
+def _add_files(session: Session, files: Sequence[File]) -> None:
+    firsts = first_with(session, files[0].agency_id, [file.sha256 for file in files if file.sha256 and file.size])
+    new_firsts: dict[str | None, File] = {}
+    for file in files:
+        file.duplicate_of_id = firsts.get(file.sha256)
+        new_firsts.setdefault(file.sha256, file)
+    session.add_all(files)
+    session.flush()
+    for file in files:
+        if file.size and file.sha256 not in firsts and new_firsts[file.sha256] is not file:
+            file.duplicate_of_id = new_firsts[file.sha256].id
+
+
+def first_with(session: Session, agency_id: int, hashes: Sequence[str]) -> dict[str | None, int]:
+    """The id of the agency's first file with each of these hashes."""
+    wanted = func.unnest(list(hashes)).table_valued("sha256").render_derived()
+    first = select(func.min(File.id)).where(File.sha256 == wanted.c.sha256, File.agency_id == agency_id)
+    found = session.execute(select(wanted.c.sha256, first.scalar_subquery())) if hashes else ()
+    return {sha256: file_id for sha256, file_id in found if file_id}
+
+
+def _slaps(batch: Batch, arrival: _Arrival, manifest: Manifest) -> list[dict[str, Any]]:
+    row = manifest.find(arrival.file.name) if arrival.parts else None
+    return [
+        _slap_of(arrival.file)
+        | {"record": part.index, "code": part.code}
+        | manifests.describe(batch, row, part.declared)
+        for part in arrival.parts
+    ]
+
+
+def _slap_of(file: File) -> dict[str, Any]:
+    return {"agency_id": file.agency_id, "batch_id": file.batch_id, "file_id": file.id, "source": file.name}
+
+
+def queue_ingest(session: Session, file: File, queue: Queue = Queue.INGEST, **payload: Any) -> None:
+    jobs.enqueue(
+        session, "ingest", queue, {**payload, "file": file.id}, agency_id=file.agency_id, batch_id=file.batch_id
+    )
+
+
+def fail(session: Session, file: File, reason: Reason) -> None:
+    """Give a file that has no slaps its one failed result, and let go of its bytes."""
+    discard(session, [file.key])
+    file.key = None
+    _set_outcome(file, FileOutcome.FAILED, reason)
+    failed = {"status": Status.FAILED, "reasons": [asdict(reason)], "revision": 1, "finished_at": func.now()}
+    session.execute(insert(StoredSlap).values(_slap_of(file) | failed))

@@ -1,0 +1,89 @@
+"""A batch's manifests, kept as rows: one may describe millions of files, which no process should hold for long."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import delete, select
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.orm import Session
+
+from slapline.formats.manifest import Manifest, Row
+from slapline.formats.reading import combine
+from slapline.slaps import Declaration
+from slapline.store.tables.batches import Batch, ManifestRow
+
+_SUFFIXES = (".csv", ".tsv")
+
+
+def is_manifest(name: str) -> bool:
+    return name.casefold().endswith(_SUFFIXES)
+
+
+def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
+    """A row replaces what an earlier manifest said under the same name."""
+    added = insert(ManifestRow)
+    replaced = {name: added.excluded[name] for name in ("subject", "age_group", "hand", "absent")}
+    values = [
+        {
+            "batch_id": batch_id,
+            "digest": _digest(row.file),
+            "name": row.file,
+            "marks": list(_marks(batch_id, row.file, whole="path", ends="end")),
+            "subject": row.subject,
+            "age_group": row.age_group,
+            "hand": row.declared.hand,
+            "absent": sorted(row.declared.absent),
+        }
+        for row in rows
+    ]
+    session.execute(added.on_conflict_do_update(index_elements=["batch_id", "digest"], set_=replaced), values)
+
+
+def covering(session: Session, batch_id: int, sources: Iterable[str]) -> Manifest:
+    """The rows that could fit these files: those that name an end of a file's path, or end in the whole of it."""
+    marks: set[int] = set()
+    for source in sources:
+        for name in (source, source.removesuffix(PurePosixPath(source).suffix)):
+            marks.update(_marks(batch_id, name, whole="end", ends="path"), [_mark(batch_id, "path", name)])
+    found = select(ManifestRow).where(ManifestRow.marks.overlap(list(marks)))
+    return Manifest(
+        Row(row.name, row.subject, row.age_group, Declaration(row.hand, frozenset(row.absent)))
+        for row in session.scalars(found)
+        if row.batch_id == batch_id
+    )
+
+
+def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
+    """A slap's columns, from what its `own` record, its manifest row and its batch declare."""
+    row = row or Row("")
+    declared = combine(own, combine(row.declared, Declaration(batch.hand)))
+    return {
+        "subject": row.subject,
+        "age_group": row.age_group,
+        "declared_hand": declared.hand,
+        "absent": sorted(declared.absent),
+    }
+
+
+def forget(session: Session, batch_id: int, sources: Sequence[str]) -> None:
+    """Delete the rows that fit these files."""
+    names = [_digest(row.file) for row in covering(session, batch_id, sources).rows]
+    session.execute(delete(ManifestRow).where(ManifestRow.batch_id == batch_id, ManifestRow.digest.in_(names)))
+
+
+def _marks(batch_id: int, path: str, *, whole: str, ends: str) -> Iterator[int]:
+    yield _mark(batch_id, whole, path)
+    while "/" in path:
+        path = path.partition("/")[2]
+        yield _mark(batch_id, ends, path)
+
+
+def _mark(batch_id: int, role: str, path: str) -> int:
+    return _digest(f"{batch_id} {role} {path.casefold()}").int >> 65
+
+
+def _digest(text: str) -> UUID:
+    return UUID(bytes=hashlib.blake2b(text.encode(), digest_size=16).digest())

@@ -1,0 +1,37 @@
+"""The cap on what an agency stores."""
+
+import time
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from slapline.results import InputError
+from slapline.settings import settings
+from slapline.store.tables.accounts import Agency
+from slapline.store.tables.batches import Batch
+
+OVER_QUOTA = "over_quota"
+_TRUSTED_SECONDS = 10
+_last_sums: dict[int, tuple[float, int]] = {}
+
+
+def used_bytes(session: Session, agency_id: int) -> int:
+    stored = func.sum(Batch.upload_bytes + Batch.original_bytes + Batch.crop_bytes)
+    return int(session.scalar(select(stored).where(Batch.agency_id == agency_id)) or 0)
+
+
+def require_room(session: Session, agency_id: int, size: int) -> None:
+    """Refuse `size` more bytes if they would not fit. Crops count, but accepted slaps always get theirs."""
+    quota = session.scalar(select(Agency.quota_bytes).where(Agency.id == agency_id))
+    quota = settings().quota_bytes if quota is None else quota
+    summed_at, used = _last_sums.get(agency_id, (-_TRUSTED_SECONDS, 0))
+    # The sum runs over all the agency's batches, so an estimate serves while the quota is far away.
+    if time.monotonic() - summed_at >= _TRUSTED_SECONDS or used + size > quota / 2:
+        summed_at, used = time.monotonic(), used_bytes(session, agency_id)
+    if used + size > quota:
+        raise InputError(
+            OVER_QUOTA,
+            f"This would take the agency past its storage quota of {quota / 1e9:,.4g} GB. "
+            "Delete batches, or ask a platform admin for more.",
+        )
+    _last_sums[agency_id] = summed_at, used + max(size, 0)

@@ -1,0 +1,134 @@
+"""Reading stored slaps: their rows, results and pictures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, select, true
+from sqlalchemy.orm import Session
+
+from slapline.fingers import Finger, Hand
+from slapline.formats.reading import read_slap
+from slapline.formats.records import Origin, to_record
+from slapline.geometry import Box
+from slapline.results import Reason, Result, Status
+from slapline.services.errors import NotFoundError
+from slapline.slaps import Declaration, Slap
+from slapline.store import objects
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.slaps import StoredSlap
+
+PENDING = "pending"
+"""The status in the record of a slap that has no result yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    status: str | None = None
+    """A `Status`, or `PENDING`."""
+    reason: str | None = None
+    hand: Hand | None = None
+    subject: str | None = None
+    search: str | None = None
+    """Part of a file's name, or a whole subject."""
+
+    def clause(self) -> ColumnElement[bool]:
+        terms: list[ColumnElement[bool]] = []
+        if self.status:
+            terms.append(StoredSlap.status == (None if self.status == PENDING else Status(self.status)))
+        if self.reason:
+            terms.append(StoredSlap.reasons.contains([{"code": self.reason}]))
+        if self.hand:
+            terms.append(StoredSlap.hand == self.hand)
+        if self.subject:
+            terms.append(StoredSlap.subject == self.subject)
+        if self.search:
+            terms.append(
+                StoredSlap.source.icontains(self.search, autoescape=True) | (StoredSlap.subject == self.search)
+            )
+        return and_(true(), *terms)
+
+
+def get(session: Session, agency_id: int, slap_id: int) -> StoredSlap:
+    if row := session.scalar(select(StoredSlap).where(StoredSlap.id == slap_id, StoredSlap.agency_id == agency_id)):
+        return row
+    raise NotFoundError("There is no such slap.")
+
+
+def page(
+    session: Session, batch: Batch, which: Filter | None = None, after: int | None = None, limit: int = 100
+) -> Sequence[StoredSlap]:
+    """In order of arrival, from the slap that follows `after`, with their files and fingers."""
+    found = select(StoredSlap).where(StoredSlap.batch_id == batch.id, StoredSlap.id > (after or 0))
+    return session.scalars(found.where((which or Filter()).clause()).order_by(StoredSlap.id).limit(limit)).all()
+
+
+def result_of(row: StoredSlap) -> Result:
+    """A slap with no result yet reads as failed, so that it can never pass for `ok`."""
+    if row.status is None:
+        return Result.failed(Reason(PENDING, "The slap has not been segmented yet."))
+    fingers = tuple(
+        Finger(each.position, Box(each.cx, each.cy, each.width, each.height, each.angle), each.confidence)
+        for each in row.fingers
+    )
+    reasons = tuple(Reason(reason["code"], reason["message"]) for reason in row.reasons)
+    return Result(row.status, reasons, row.hand, fingers, row.confidence, row.ppi, row.model)
+
+
+def record_of(row: StoredSlap, crop_paths: Mapping[int, str] | None = None) -> dict[str, Any]:
+    """The record that `slapline segment` would write, with what only the platform knows."""
+    origin = Origin(row.source, row.record, row.code, row.file.transaction_number, row.subject, row.age_group)
+    record = to_record(result_of(row), origin, crop_paths)
+    for finger, stored in zip(record["fingers"], row.fingers, strict=True):
+        if stored.quality is not None:
+            finger["nfiq2"] = stored.quality
+    return record | {
+        "status": row.status.value if row.status else PENDING,
+        "id": row.id,
+        "file": row.file_id,
+        "sha256": row.file.sha256,
+        "duplicate_of": row.file.duplicate_of_id,
+        "reviewed": row.reviewed_at is not None,
+    }
+
+
+def declaration_of(row: StoredSlap) -> Declaration:
+    return Declaration(row.declared_hand, frozenset(row.absent))
+
+
+def original(row: StoredSlap) -> bytes:
+    """The bytes that hold the slap's image."""
+    key = row.image_key or row.file.key
+    if key is None:
+        raise NotFoundError("The file could not be read, so there is no image of it.")
+    return objects.get(key)
+
+
+def decode(row: StoredSlap, data: bytes, ppi: float | None) -> Slap:
+    return read_slap(data, None if row.image_key else row.record, declared=declaration_of(row), ppi=ppi)
+
+
+def load(row: StoredSlap) -> Slap:
+    """The slap's pixels, at the resolution that its result took them to have."""
+    return decode(row, original(row), row.ppi)
+
+
+def preview(row: StoredSlap) -> bytes:
+    """A small JPEG of the whole slap, without boxes."""
+    if row.crops_key is None:
+        raise NotFoundError("The slap has no preview.")
+    return objects.get(row.crops_key, 0, row.preview_size)
+
+
+def crop(row: StoredSlap, position: int) -> bytes:
+    """A PNG."""
+    finger = next((finger for finger in row.fingers if finger.position == position), None)
+    if finger is None or row.crops_key is None:
+        raise NotFoundError("The slap has no such finger.")
+    return objects.get(row.crops_key, finger.crop_start, finger.crop_size)
+
+
+def crops(row: StoredSlap) -> dict[int, bytes]:
+    """Each position's PNG, in one request to the store."""
+    packed = objects.get(row.crops_key) if row.crops_key and row.fingers else b""
+    return {each.position: packed[each.crop_start : each.crop_start + each.crop_size] for each in row.fingers}

@@ -1,0 +1,96 @@
+"""Go through a batch's slaps a page at a time: to cancel, retry, segment again, score, or apply a manifest."""
+
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session, lazyload
+
+from slapline.results import InputError, Result, Status
+from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
+from slapline.services.leases import Lease
+from slapline.slaps import Declaration
+from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.slaps import StoredSlap
+
+PAGE = 1024
+
+Slaps = Sequence[StoredSlap]
+
+
+def run(lease: Lease) -> None:
+    """Each page is a job that queues the next, so other batches get their turns in between."""
+    job = lease.job
+    action = job.payload["action"]
+    which, act = _ACTIONS[action]
+    with lease.finish() as session:
+        batch = batches.lock(session, job.batch_id or 0)
+        found = select(StoredSlap).where(StoredSlap.batch_id == batch.id, StoredSlap.id > job.payload.get("after", 0))
+        found = found.where(*which).order_by(StoredSlap.id).limit(PAGE).options(lazyload(StoredSlap.fingers))
+        rows = session.scalars(found).all()
+        if len(rows) == PAGE:
+            payload = {"action": action, "after": rows[-1].id}
+            jobs.enqueue(session, job.kind, job.queue, payload, agency_id=job.agency_id, batch_id=batch.id)
+        act(session, batch, rows)
+
+
+def _cancel(session: Session, batch: Batch, rows: Slaps) -> None:
+    outcomes.abandon(session, [row.id for row in rows], intake.CANCELLED)
+    unopened = select(File).where(File.batch_id == batch.id, File.outcome == FileOutcome.QUEUED)
+    for file in session.scalars(unopened).all():
+        uploads.drop_pieces(session, file.upload_id)
+        intake.fail(session, file, intake.CANCELLED)
+
+
+def _segment(session: Session, batch: Batch, rows: Slaps) -> None:
+    """A file that could not be read at all has no stored image to try again."""
+    backlog.add(session, batch, [row.id for row in rows if row.image_key or row.file.key])
+
+
+def _retry(session: Session, batch: Batch, rows: Slaps) -> None:
+    fitting = _describe(session, batch, rows)[0]
+    _segment(session, batch, fitting)
+
+
+def _score(session: Session, batch: Batch, rows: Slaps) -> None:
+    backlog.add(session, batch, [row.id for row in rows], "quality")
+
+
+def _apply_manifest(session: Session, batch: Batch, rows: Slaps) -> None:
+    _segment(session, batch, _describe(session, batch, rows)[1])
+
+
+def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps]:
+    """Bring slaps up to the manifests. Gives those that no two rows contest, and those now declared otherwise."""
+    manifest = manifests.covering(session, batch.id, [row.source for row in rows])
+    fitting, changed, contested = [], [], []
+    for row in rows:
+        try:
+            line = manifest.find(row.source)
+        except InputError as error:
+            if row.reviewed_at is None:
+                contested.append(outcomes.Outcome(row, Result.failed(error.reason)))
+            continue
+        fitting.append(row)
+        if line is None:
+            continue
+        declared = slaps.declaration_of(row)
+        columns = manifests.describe(batch, line, declared if row.code else Declaration())
+        row.subject, row.age_group = columns["subject"], columns["age_group"]
+        if row.reviewed_at is None:
+            row.declared_hand, row.absent = columns["declared_hand"], columns["absent"]
+            if slaps.declaration_of(row) != declared:
+                changed.append(row)
+    session.flush()
+    outcomes.save(session, contested)
+    return fitting, changed
+
+
+_UNCHECKED = StoredSlap.reviewed_at.is_(None)
+_IDLE = StoredSlap.job_id.is_(None)
+_ACTIONS: dict[str, tuple[list[ColumnElement[bool]], Callable[[Session, Batch, Slaps], None]]] = {
+    "cancel": ([StoredSlap.job_id.is_not(None)], _cancel),
+    "retry": ([StoredSlap.status == Status.FAILED, _UNCHECKED, _IDLE], _retry),
+    "segment": ([_UNCHECKED], _retry),
+    "quality": ([StoredSlap.status.in_((Status.OK, Status.REVIEW)), _IDLE], _score),
+    "manifest": ([], _apply_manifest),
+}
