@@ -167,6 +167,7 @@ def upgrade() -> None:
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=True),
         sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("upload_id", sa.Uuid(), nullable=True),
         sa.Column("transaction_number", sa.Text(), nullable=True),
         sa.Column("outcome", sa.String(length=32), nullable=False),
         sa.Column("reason_code", sa.Text(), nullable=True),
@@ -197,6 +198,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("files_name_idx"), "files", ["name"], unique=False, postgresql_using="hash")
     op.create_index(op.f("files_sha256_agency_id_id_idx"), "files", ["sha256", "agency_id", "id"], unique=False)
+    op.create_index(
+        op.f("files_upload_id_idx"),
+        "files",
+        ["upload_id"],
+        unique=False,
+        postgresql_where=sa.text("upload_id IS NOT NULL"),
+    )
     op.create_table(
         "jobs",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -259,7 +267,9 @@ def upgrade() -> None:
     op.create_table(
         "manifest_rows",
         sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("digest", sa.Uuid(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("marks", postgresql.ARRAY(sa.BigInteger()), nullable=False),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("age_group", sa.Text(), nullable=True),
         sa.Column("hand", sa.String(length=32), nullable=True),
@@ -267,8 +277,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["batch_id"], ["batches.id"], name=op.f("manifest_rows_batch_id_fkey"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("batch_id", "name", name=op.f("manifest_rows_pkey")),
+        sa.PrimaryKeyConstraint("batch_id", "digest", name=op.f("manifest_rows_pkey")),
     )
+    op.create_index(op.f("manifest_rows_marks_idx"), "manifest_rows", ["marks"], unique=False, postgresql_using="gin")
     op.create_table(
         "promotions",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -433,6 +444,7 @@ def upgrade() -> None:
         sa.Column("file_id", sa.BigInteger(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("record", sa.BigInteger(), nullable=True),
+        sa.Column("code", sa.BigInteger(), nullable=True),
         sa.Column("image_key", sa.Text(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("age_group", sa.Text(), nullable=True),
@@ -448,6 +460,7 @@ def upgrade() -> None:
         sa.Column("width", sa.BigInteger(), nullable=True),
         sa.Column("height", sa.BigInteger(), nullable=True),
         sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("basis", sa.Text(), nullable=True),
         sa.Column("revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("reviewed_at", sa.DateTime(timezone=True), nullable=True),
