@@ -1,23 +1,21 @@
 """Writing and reading the audit log."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
+from slapline.services.accounts import Caller
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.audit import Action as Action
 from slapline.store.tables.audit import AuditEvent
-
-if TYPE_CHECKING:
-    from slapline.services.accounts import Caller
 
 
 def record(
     session: Session,
     action: Action,
-    actor: "Caller | str",
+    actor: Caller | str | None,
     *,
     agency_id: int | None = None,
     target: str | None = None,
@@ -25,23 +23,24 @@ def record(
 ) -> None:
     """Add an event, which commits with the deed that it records.
 
-    `actor` is a caller, or a name such as "command line". The event goes in the log of `agency_id`, or else of the
-    caller's agency. Nothing can ever remove it, so give ids and counts and never a file's or a subject's name.
+    `actor` is a caller, a name such as "retention", or None: the operator, or a stranger who failed to sign in. The
+    event goes in the log of `agency_id`, or else of the caller's agency. Nothing can ever remove it, so give ids and
+    counts, and never a file's or a subject's name.
     """
-    who: dict[str, Any] = {"actor": actor, "agency_id": agency_id}
-    if not isinstance(actor, str):
-        who = {
-            "actor": actor.name,
-            "agency_id": agency_id or actor.agency_id,
-            "user_id": actor.user_id,
-            "token_id": actor.token_id,
-        }
+    who: dict[str, Any] = {"agency_id": agency_id}
+    if actor is None:
+        who["actor"] = "unknown" if action == Action.SIGN_IN_FAILED else "command line"
+    elif isinstance(actor, str):
+        who["actor"] = actor
+    else:
+        who = {"actor": actor.name, "user_id": actor.user_id, "token_id": actor.token_id}
+        who["agency_id"] = agency_id or actor.agency_id
     session.execute(insert(AuditEvent).values(action=action, target=target, detail=detail, **who))
 
 
 def page(
     session: Session,
-    reader: "Caller",
+    reader: Caller,
     after: int | None,
     limit: int,
     *,
