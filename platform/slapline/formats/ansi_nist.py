@@ -58,13 +58,12 @@ class Fields:
         """0 where the field is absent or holds no number."""
         return to_number(self.get(number))
 
-    def changed(self, values: Mapping[int, bytes | None]) -> Record:
-        """The record with these fields set, or removed for None. Of the others only the length changes."""
+    def changed(self, values: Mapping[int, bytes]) -> Record:
+        """The record with these fields set. Of the others only the length changes."""
         fields = [field for field in self.fields[1:] if field[0] not in values]
         for number, value in values.items():
-            if value is not None:
-                place = next((place for place, field in enumerate(fields) if field[0] > number), len(fields))
-                fields.insert(place, (number, b"%d.%03d:" % (self.type, number), value))
+            place = next((place for place, field in enumerate(fields) if field[0] > number), len(fields))
+            fields.insert(place, (number, b"%d.%03d:" % (self.type, number), value))
         rest = b"".join(GS + tag + value for _, tag, value in fields) + FS
         _, tag, old_length = self.fields[0]
         width = len(old_length) if old_length.startswith(b"0") else 1

@@ -1,10 +1,13 @@
 """The input files under the paths that a user names."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from slapline.formats.archives import InputFile, unpack
+from slapline.formats.archives import InputFile, is_archive, unpack
 from slapline.formats.names import clean_name, is_litter
 from slapline.results import Reason
 
@@ -46,14 +49,53 @@ def _walk(path: Path, skipped: set[tuple[int, int]]) -> Iterator[Path]:
             yield from _walk(child, skipped)
 
 
-def read_files(found: Iterable[tuple[str, Path]]) -> Iterator[InputFile]:
-    """The contents of these files, with each archive's files in its place."""
+@dataclass(frozen=True, slots=True)
+class UnreadFile:
+    """A file that is no archive, so that whichever process needs its bytes can read them itself."""
+
+    name: str
+    path: Path
+
+    def read(self) -> InputFile:
+        return next(_unpack_path(self.name, self.path))[0]
+
+
+def each_input(found: Iterable[tuple[str, Path]]) -> Iterator[tuple[InputFile | UnreadFile, int]]:
+    """The files, with each archive's files in its place, and how many bytes on disk each one accounts for."""
     for name, path in found:
-        try:
-            if path.is_fifo() or path.is_char_device():
-                yield InputFile(name, error=Reason("not_a_file", "The path is a pipe or a device."))
-                continue
-            with path.open("rb") as file:
-                yield from unpack(name, file)
-        except OSError as error:
-            yield InputFile(name, error=Reason("unreadable", f"The file cannot be read: {error.strerror}."))
+        if _is_archive(path):
+            yield from _unpack_path(name, path)
+        else:
+            yield UnreadFile(name, path), size_of(path)
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+def _is_archive(path: Path) -> bool:
+    try:
+        with _open(path) as file:
+            return is_archive(file.read(512))
+    except OSError:
+        return False
+
+
+def _open(path: Path) -> IO[bytes]:
+    if path.is_fifo() or path.is_char_device():  # Reading one might never end.
+        raise OSError(errno.EINVAL, "it is a pipe or a device")
+    return path.open("rb")
+
+
+def _unpack_path(name: str, path: Path) -> Iterator[tuple[InputFile, int]]:
+    try:
+        with _open(path) as file:
+            passed = 0
+            for each in unpack(name, file):
+                yield each, file.tell() - passed
+                passed = file.tell()
+    except OSError as error:
+        yield InputFile(name, error=Reason("unreadable", f"The file cannot be read: {error.strerror}.")), 0

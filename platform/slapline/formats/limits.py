@@ -15,7 +15,6 @@ ARCHIVE_EXPANSION = 200
 """An archive may unpack to this many times its size, plus `FILE_BYTES`."""
 ZIP_INDEX_BYTES = 128 << 20
 NAME_LENGTH = 1_000
-MANIFEST_BYTES = 256 << 20
 
 
 def check_file_size(size: int) -> None:

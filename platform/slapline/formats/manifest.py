@@ -1,34 +1,29 @@
-"""The manifest: a CSV file that gives the subject, age group, hand and absent fingers of each file."""
+"""The manifest: a CSV file that gives the subject, age group, capture type, hand and absent fingers of files."""
 
-import csv
-import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-import charset_normalizer
-
 from slapline.fingers import POSITIONS, Hand, position_name
-from slapline.formats import limits
 from slapline.formats.names import clean_name
+from slapline.formats.tables import bad_table, read_table
 from slapline.results import InputError
 from slapline.slaps import Declaration
 
-_COLUMNS = {
-    **dict.fromkeys(("file", "filename", "filepath", "path", "source", "image"), "file"),
-    **dict.fromkeys(("subject", "subjectid"), "subject"),
-    "agegroup": "age_group",
-    "hand": "hand",
-    **dict.fromkeys(("absent", "absentfingers", "missing", "missingfingers"), "absent"),
+_OTHER_HEADINGS = {
+    "subject": ["subject id"],
+    "age_group": [],
+    "capture": ["capture type"],
+    "hand": [],
+    "absent": ["absent fingers", "missing", "missing fingers"],
+    "file": ["file name", "file path", "path", "image"],
 }
 _HANDS = {spelling: hand for hand in Hand for spelling in (hand.value, hand.value[0], str(hand.code))} | {
     "thumb": Hand.THUMBS
 }
 _NOTHING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan", "unknown")
-_TITLE_ROWS = 30
 _CELL_LENGTH = 200
 
 
@@ -37,7 +32,8 @@ class Row:
     file: str
     subject: str | None = None
     age_group: str | None = None
-    declared: Declaration = Declaration()
+    capture: str | None = None
+    declared: Declaration = field(default_factory=Declaration)
 
 
 class Manifest:
@@ -73,8 +69,8 @@ def _tails(path: str) -> list[str]:
 def _only(rows: list[Row], source: str) -> Row:
     first, *others = rows
     for other in others:
-        if (other.subject, other.age_group, other.declared) != (first.subject, first.age_group, first.declared):
-            raise _bad(f"its rows for {first.file} and {other.file} differ, and both fit {source}")
+        if replace(other, file=first.file) != first:
+            raise _bad(f"Its rows for {first.file} and {other.file} differ, and both fit {source}.")
     return first
 
 
@@ -102,71 +98,40 @@ def parse_positions(text: str) -> frozenset[int]:
 
 
 def read_manifest(data: bytes) -> Manifest:
-    if len(data) > limits.MANIFEST_BYTES:
-        raise InputError("too_large", f"The manifest is larger than the limit of {limits.MANIFEST_BYTES >> 20} MiB.")
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
-        raise _bad("it is not a text file. Save it as CSV UTF-8")
     rows: dict[str, tuple[int, Row]] = {}
-    for line, cells in _table(str(text)):
-        try:
-            row = _row(cells)
-        except InputError as error:
-            raise _bad(f"on line {line}, {error}") from error
-        first_line, first = rows.setdefault(row.file, (line, row))
-        if first != row:
-            raise _bad(f"lines {first_line} and {line} say different things of {row.file}")
+    try:
+        for line, cells in read_table(data, ["file"], _OTHER_HEADINGS):
+            row = _row(line, cells)
+            first_line, first = rows.setdefault(row.file, (line, row))
+            if first != row:
+                raise bad_table(f"Lines {first_line} and {line} say different things of {row.file}.")
+    except InputError as error:
+        raise _bad(str(error)) from error
+    if not rows:
+        raise _bad("It has no rows.")
     return Manifest(row for _, row in rows.values())
 
 
-def _table(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """The line number and the cells of each row below the header, which may have a title above it."""
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        try:
-            header = next((columns for cells in islice(reader, _TITLE_ROWS) if (columns := _header(cells))), None)
-            if header is None:
-                continue
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise _bad(f"line {reader.line_num} has more cells than the header. Put lists in quotes")
-                row = {column: cell.strip() for column, cell in zip(header, cells, strict=False) if column}
-                if any(row.values()) and _header(cells) != header:
-                    yield reader.line_num, row
-        except csv.Error as error:
-            raise _bad(f"on line {reader.line_num}, {error}") from error
-        return
-    raise _bad("it has no header with the column file and one of subject, age_group, hand and absent")
-
-
-def _header(cells: list[str]) -> list[str | None] | None:
-    columns = [_COLUMNS.get(re.sub(r"[\W_]", "", cell.casefold())) for cell in cells]
-    known = [column for column in columns if column]
-    if "file" not in known or len(set(known)) < 2:
-        return None
-    if twice := next((column for column in known if known.count(column) > 1), None):
-        raise _bad(f"two of its columns could be {twice}. Rename one")
-    return columns
-
-
-def _row(cells: dict[str, str]) -> Row:
-    if not cells.get("file"):
-        raise InputError("bad_manifest", "the file is not named")
-    for column, cell in cells.items():
-        if "\n" in cell and column != "absent":
-            raise InputError("bad_manifest", f"the {column} runs over several lines. Look for a stray quote above")
-        if len(cell) > (limits.NAME_LENGTH if column == "file" else _CELL_LENGTH):
-            raise InputError("bad_manifest", f"the {column} is too long")
-    subject, age_group = (
-        None if (cell := cells.get(column, "")).casefold() in _NOTHING else cell for column in ("subject", "age_group")
+def _row(line: int, cells: dict[str, str]) -> Row:
+    try:
+        if not cells["file"]:
+            raise bad_table("the file is not named")
+        subject, age_group, capture = (_text(cells.get(column, "")) for column in ("subject", "age_group", "capture"))
+        declared = Declaration(parse_hand(cells.get("hand", "")), parse_positions(cells.get("absent", "")))
+    except InputError as error:
+        raise bad_table(f"On line {line}, {error}.") from error
+    return Row(
+        clean_name(cells["file"]), subject or None, age_group.casefold() or None, capture.casefold() or None, declared
     )
-    if subject and re.fullmatch(r"\d[.,]\d+E\+\d+", subject):
-        raise InputError(
-            "bad_manifest", f"a spreadsheet has rounded the subject to {subject}. Format the column as text"
-        )
-    declared = Declaration(parse_hand(cells.get("hand", "")), parse_positions(cells.get("absent", "")))
-    return Row(clean_name(cells["file"]), subject, age_group and age_group.casefold(), declared)
+
+
+def _text(cell: str) -> str:
+    if len(cell) > _CELL_LENGTH:
+        raise bad_table(f"a cell is longer than {_CELL_LENGTH} characters")
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
+        raise bad_table(f"a spreadsheet has rounded a number to {cell}. Format the column as text")
+    return "" if cell.casefold() in _NOTHING else cell
 
 
 def _bad(detail: str) -> InputError:
-    return InputError("bad_manifest", f"The manifest cannot be used: {detail}.")
+    return InputError("bad_manifest", f"The manifest cannot be used. {detail}")

@@ -10,14 +10,20 @@ from slapline.geometry import Grey
 
 _COLOURS = ((167, 70, 160), (178, 114, 0), (90, 140, 0), (0, 94, 213), (60, 30, 200))
 """Blue, green and red, from the thumb to the little finger."""
+_GREY = (90, 90, 90)
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.55
 
 
-def draw_overlay(pixels: Grey, fingers: Iterable[Finger], longest: int = 1000) -> bytes:
-    """A JPEG of at most `longest` pixels a side. The thick edge of each box is the fingertip's."""
+def draw_overlay(pixels: Grey, fingers: Iterable[Finger], longest: int = 1000, truth: Iterable[Finger] = ()) -> bytes:
+    """A JPEG of at most `longest` pixels a side. The thick edge of each box is the fingertip's; `truth` is grey."""
     scale = min(1.0, longest / max(pixels.shape))
     height, width = (max(1, round(side * scale)) for side in pixels.shape)
     picture = cv2.cvtColor(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2BGR)
+    for finger in truth:
+        corners = np.rint(finger.box.scaled(scale).corners()).astype(np.int32)
+        cv2.polylines(picture, [corners], True, _GREY, 1, cv2.LINE_AA)
+        x, y = corners[0].tolist()
+        cv2.putText(picture, str(finger.position), (x + 4, y + 16), _FONT, _FONT_SCALE, _GREY, 1, cv2.LINE_AA)
     for finger in fingers:
         colour = _COLOURS[(finger.position - 1) % 5]
         corners = np.rint(finger.box.scaled(scale).corners()).astype(np.int32)

@@ -1,7 +1,7 @@
 """The slaps in an ANSI/NIST-ITL transaction, and the boxes written back into it."""
 
 import struct
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,13 @@ from PIL import Image
 
 from slapline.fingers import POSITIONS, Finger, Hand
 from slapline.formats import limits
-from slapline.formats.ansi_nist import IMAGE, RS, US, Fields, Record, damaged, is_transaction, split_records, to_number
+from slapline.formats.ansi_nist import IMAGE, RS, US, Fields, damaged, is_transaction, split_records, to_number
 from slapline.formats.images import credible_ppi, decode_image, to_grey
 from slapline.geometry import Grey
 from slapline.results import InputError, Result, Status
 from slapline.slaps import STANDARD_PPI, Declaration
 
-__all__ = ["SlapRecord", "blank_images", "is_transaction", "slap_records", "write_boxes"]
+__all__ = ["SlapRecord", "is_transaction", "slap_records", "write_boxes"]
 
 _PLAIN_THUMBS = {11: 1, 12: 6}
 _DECLARED = {hand.code: Declaration(hand) for hand in Hand} | {
@@ -108,13 +108,13 @@ def write_boxes(data: bytes, results: Mapping[int, Result]) -> bytes:
 
     Only `ok` results are written, because a record cannot say that its boxes are in doubt. Type-4 has no such fields.
     """
-    changed = {}
     records = split_records(data)
+    padding = data[sum(len(record.data) for record in records) :]
     for index, result in results.items():
         if records[index].type == 14 and result.status is Status.OK and result.fingers:
             fields = records[index].fields()
-            changed[index] = fields.changed(_box_fields(result.fingers, _size(fields)))
-    return _replace(data, records, changed)
+            records[index] = fields.changed(_box_fields(result.fingers, _size(fields)))
+    return b"".join(record.data for record in records) + padding
 
 
 def _box_fields(fingers: Iterable[Finger], size: tuple[int, int]) -> dict[int, bytes]:
@@ -129,20 +129,3 @@ def _box_fields(fingers: Iterable[Finger], size: tuple[int, int]) -> dict[int, b
         number: RS.join(US.join(b"%d" % item for item in row) for row in rows)
         for number, rows in ((_UPRIGHT_BOXES, upright), (_POLYGONS, polygons))
     }
-
-
-def blank_images(data: bytes, indexes: Collection[int]) -> bytes:
-    """The transaction without the images and boxes of these slap records. Every record keeps its index."""
-    records = split_records(data)
-    changed = {
-        index: Record(4, _TYPE_4.size.to_bytes(4) + records[index].data[4 : _TYPE_4.size])
-        if records[index].type == 4
-        else records[index].fields().changed(dict.fromkeys((IMAGE, _UPRIGHT_BOXES, _POLYGONS)))
-        for index in indexes
-    }
-    return _replace(data, records, changed)
-
-
-def _replace(data: bytes, records: list[Record], changed: Mapping[int, Record]) -> bytes:
-    padding = data[sum(len(record.data) for record in records) :]
-    return b"".join(changed.get(index, record).data for index, record in enumerate(records)) + padding
