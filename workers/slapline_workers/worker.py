@@ -6,13 +6,14 @@ It is a single process, which suits CUDA and lets a trainer start processes of i
 import logging
 import os
 import secrets
+import shutil
 import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 
 from celery import signals
+from slapline.formats.quality import nfiq2_available
 
 from slapline import logs
 from slapline.services import fleet, leases
@@ -21,6 +22,7 @@ from slapline.settings import settings
 from slapline.store import broker
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue, Worker
+from slapline.training.dispatch import missing
 from slapline_workers.attempt import DATABASE_DOWN, attempt
 
 _BEATS_PER_LEASE = 4
@@ -35,11 +37,10 @@ class Shift:
     def __init__(self, queues: Sequence[str]) -> None:
         self.queues = [Queue(queue) for queue in queues]
         device = _device() if _MODEL_QUEUES.intersection(self.queues) else "cpu"
-        abilities = [name for name in ("torch", "detectron2", "nbis") if find_spec(name)]
         self.worker = Worker(
             name=f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}",
             queues=[queue.value for queue in self.queues],
-            abilities=[*abilities, "cuda"] if device == "cuda" else abilities,
+            abilities=_abilities(device),
             device=device,
         )
         self.stopping = threading.Event()
@@ -74,6 +75,17 @@ class Shift:
         except DATABASE_DOWN:
             if lease:
                 lease.cut_off = True
+
+
+def _abilities(device: str) -> list[str]:
+    found = {
+        "torch": not missing("crfseg-lite"),
+        "detectron2": not missing("crfseg"),
+        "cuda": device == "cuda",
+        "nbis": nfiq2_available(),
+        "nfseg": shutil.which("nfseg"),
+    }
+    return [ability for ability, present in found.items() if present]
 
 
 def _device() -> str:

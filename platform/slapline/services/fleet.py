@@ -11,7 +11,13 @@ from slapline.settings import settings
 from slapline.store.tables.jobs import Queue, Worker
 
 _REMEMBERED = timedelta(hours=1)
-_ABILITIES = {"torch": "PyTorch", "detectron2": "Detectron2", "cuda": "a GPU", "nbis": "the nbis extra"}
+_ABILITIES = {
+    "torch": "PyTorch",
+    "detectron2": "Detectron2",
+    "cuda": "a GPU",
+    "nbis": "the nbis extra",
+    "nfseg": "nfseg on its PATH",
+}
 
 
 def report(session: Session, worker: Worker) -> None:

@@ -55,7 +55,7 @@ def admit(
 ) -> list[File]:
     """The row of each input. One that the batch already has, by name and bytes, changes nothing.
 
-    `commit` opens the transaction, with the batch locked. `prepaid` bytes of the agency's storage are about to be freed.
+    `commit` opens the transaction, with the batch locked. `prepaid` bytes of storage are about to be freed.
     """
     identities = [(each.name, None if each.error else hashlib.sha256(each.data).hexdigest()) for each in inputs]
     with transaction() as session:
@@ -112,7 +112,7 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
         except InputError as error:
             _set_outcome(file, FileOutcome.FAILED, error.reason)
     if file.reason_code is None:
-        file.key = f"{keys.batch(batch.agency_id, batch.id)}originals/{keys.tag()}"
+        file.key = keys.original(batch.agency_id, batch.id)
     return arrival
 
 

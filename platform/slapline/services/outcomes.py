@@ -39,7 +39,9 @@ _MIRROR = text("""
         outcome = CASE WHEN failed THEN 'failed' ELSE 'accepted' END,
         reason_code = CASE WHEN failed THEN reasons -> 0 ->> 'code' END,
         reason = CASE WHEN failed THEN reasons -> 0 ->> 'message' END
-    FROM (SELECT file_id, reasons, status = 'failed' AS failed FROM slaps WHERE id = ANY(:ids) AND record IS NULL) AS slap
+    FROM (
+        SELECT file_id, reasons, status = 'failed' AS failed FROM slaps WHERE id = ANY(:ids) AND record IS NULL
+    ) AS slap
     WHERE files.id = slap.file_id AND (failed OR files.outcome = 'failed')
 """)
 

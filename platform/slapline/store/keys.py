@@ -28,3 +28,7 @@ def batch(agency_id: int, batch_id: int) -> str:
 
 def slap(agency_id: int, batch_id: int, slap_id: int) -> str:
     return f"{batch(agency_id, batch_id)}slaps/{slap_id}/"
+
+
+def original(agency_id: int, batch_id: int) -> str:
+    return f"{batch(agency_id, batch_id)}originals/{tag()}"
