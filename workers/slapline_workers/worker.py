@@ -11,9 +11,9 @@ import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 
 from celery import signals
-from slapline.formats.quality import nfiq2_available
 
 from slapline import logs
 from slapline.services import fleet, leases
@@ -82,7 +82,7 @@ def _abilities(device: str) -> list[str]:
         "torch": not missing("crfseg-lite"),
         "detectron2": not missing("crfseg"),
         "cuda": device == "cuda",
-        "nbis": nfiq2_available(),
+        "nbis": find_spec("nbis"),
         "nfseg": shutil.which("nfseg"),
     }
     return [ability for ability, present in found.items() if present]

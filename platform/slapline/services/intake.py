@@ -117,7 +117,9 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
 
 
 def _set_outcome(file: File, outcome: FileOutcome, reason: Reason | None = None) -> None:
-    file.outcome, file.reason_code, file.reason = outcome, reason and reason.code, reason and reason.message
+    file.outcome = outcome
+    if reason:
+        file.reason_code, file.reason = reason.code, reason.message
 
 
 def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> None:

@@ -25,7 +25,7 @@ def is_manifest(name: str) -> bool:
 def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
     """A row replaces what an earlier manifest said under the same name."""
     added = insert(ManifestRow)
-    replaced = {name: added.excluded[name] for name in ("subject", "age_group", "hand", "absent")}
+    replaced = {name: added.excluded[name] for name in ("subject", "age_group", "capture", "hand", "absent")}
     values = [
         {
             "batch_id": batch_id,
@@ -34,6 +34,7 @@ def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
             "marks": list(_marks(batch_id, row.file, whole="path", ends="end")),
             "subject": row.subject,
             "age_group": row.age_group,
+            "capture": row.capture,
             "hand": row.declared.hand,
             "absent": sorted(row.declared.absent),
         }
@@ -50,7 +51,7 @@ def covering(session: Session, batch_id: int, sources: Iterable[str]) -> Manifes
             marks.update(_marks(batch_id, name, whole="end", ends="path"), [_mark(batch_id, "path", name)])
     found = select(ManifestRow).where(ManifestRow.marks.overlap(list(marks)))
     return Manifest(
-        Row(row.name, row.subject, row.age_group, Declaration(row.hand, frozenset(row.absent)))
+        Row(row.name, row.subject, row.age_group, row.capture, Declaration(row.hand, frozenset(row.absent)))
         for row in session.scalars(found)
         if row.batch_id == batch_id
     )
@@ -63,6 +64,7 @@ def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
     return {
         "subject": row.subject,
         "age_group": row.age_group,
+        "capture": row.capture,
         "declared_hand": declared.hand,
         "absent": sorted(declared.absent),
     }

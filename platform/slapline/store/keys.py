@@ -3,7 +3,7 @@
     v1/agencies/A/batches/B/uploads/U/TAG          a piece of an upload that is not unpacked yet
     v1/agencies/A/batches/B/originals/TAG          an image or a transaction, as it was sent
     v1/agencies/A/batches/B/slaps/S/crops-TAG      a slap's preview and crops, end to end
-    v1/agencies/A/batches/B/slaps/S/image-TAG      its image, once another page of its TIFF file is deleted
+    v1/agencies/A/batches/B/slaps/S/image-TAG      its image, once another slap of its file has been deleted
 
 No key is written twice: each write takes a new tag, and the row that commits names the one that counts. So a
 worker that has lost its lease cannot spoil the work of the one that took over.

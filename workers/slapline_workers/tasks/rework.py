@@ -75,7 +75,7 @@ def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps
             continue
         declared = slaps.declaration_of(row)
         columns = manifests.describe(batch, line, declared if row.code else Declaration())
-        row.subject, row.age_group = columns["subject"], columns["age_group"]
+        row.subject, row.age_group, row.capture = line.subject, line.age_group, line.capture
         if row.reviewed_at is None:
             row.declared_hand, row.absent = columns["declared_hand"], columns["absent"]
             if slaps.declaration_of(row) != declared:

@@ -181,5 +181,6 @@ class ManifestRow(Base):
     """Hashes of the ends of the name: see `services.manifests`."""
     subject: Mapped[str | None]
     age_group: Mapped[str | None]
+    capture: Mapped[str | None]
     hand: Mapped[Hand | None]
     absent: Mapped[list[int]]

@@ -54,6 +54,7 @@ class StoredSlap(Base):
     """Its own image. None where the file's original holds it."""
     subject: Mapped[str | None]
     age_group: Mapped[str | None]
+    capture: Mapped[str | None]
     declared_hand: Mapped[Hand | None]
     absent: Mapped[list[int]] = mapped_column(server_default="[]")
     """The positions that were declared absent, or that an examiner marked so."""
