@@ -272,6 +272,7 @@ def upgrade() -> None:
         sa.Column("marks", postgresql.ARRAY(sa.BigInteger()), nullable=False),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("age_group", sa.Text(), nullable=True),
+        sa.Column("capture", sa.Text(), nullable=True),
         sa.Column("hand", sa.String(length=32), nullable=True),
         sa.Column("absent", postgresql.JSONB(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -377,7 +378,7 @@ def upgrade() -> None:
         sa.Column("done", sa.Double(), server_default="0", nullable=False),
         sa.Column("slaps", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("headlines", postgresql.JSONB(), server_default="{}", nullable=False),
-        sa.Column("report", postgresql.JSONB(), nullable=True),
+        sa.Column("report", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("evaluations_dataset_id_fkey")),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("evaluations_job_id_fkey")),
         sa.PrimaryKeyConstraint("id", name=op.f("evaluations_pkey")),
@@ -448,6 +449,7 @@ def upgrade() -> None:
         sa.Column("image_key", sa.Text(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("age_group", sa.Text(), nullable=True),
+        sa.Column("capture", sa.Text(), nullable=True),
         sa.Column("declared_hand", sa.String(length=32), nullable=True),
         sa.Column("absent", postgresql.JSONB(), server_default="[]", nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
@@ -515,6 +517,16 @@ def upgrade() -> None:
         ["agency_id", "id"],
         unique=False,
         postgresql_where=sa.text("reviewed_at IS NOT NULL"),
+    )
+    op.create_table(
+        "charts",
+        sa.Column("evaluation_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("png", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["evaluation_id"], ["evaluations.id"], name=op.f("charts_evaluation_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("evaluation_id", "name", name=op.f("charts_pkey")),
     )
     op.create_table(
         "corrections",
