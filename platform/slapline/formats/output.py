@@ -33,6 +33,7 @@ class OutputFolder:
         self.folder = folder
         self.counts: Counter[Status] = Counter()
         self.reasons: Counter[tuple[Status, str]] = Counter()
+        self.first_sources: dict[tuple[Status, str], str] = {}
 
     def __enter__(self) -> Self:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -53,7 +54,9 @@ class OutputFolder:
         self._table.writerows(csv_rows(record))
         status = Status(record["status"])
         self.counts[status] += 1
-        self.reasons.update({(status, reason["code"]) for reason in record["reasons"]})
+        for cause in {(status, reason["code"]) for reason in record["reasons"]}:
+            self.reasons[cause] += 1
+            self.first_sources.setdefault(cause, record["source"])
 
     @property
     def exit_code(self) -> int:

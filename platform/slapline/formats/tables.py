@@ -31,7 +31,7 @@ def read_table(
     decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if decoded is None or "\0" in str(decoded):
         raise bad_table("It is not a text file. Save it as CSV UTF-8.")
-    spellings = {column: () for column in columns} | dict(optional or {})
+    spellings = {**dict.fromkeys(columns, ()), **(optional or {})}
     headings = {_plain(heading): column for column, others in spellings.items() for heading in (column, *others)}
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(str(decoded), newline=""), delimiter=delimiter, skipinitialspace=True)

@@ -1,0 +1,120 @@
+"""`slapline segment`: files to boxes and crops, with no server."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slapline.cli import batches
+from slapline.cli.batches import Crops
+from slapline.cli.guard import fail
+
+app = typer.Typer()
+
+
+@app.command()
+def segment(
+    paths: batches.PathsArgument,
+    out: batches.OutOption,
+    crops: batches.CropsOption = Crops.PNG,
+    hand: batches.HandOption = "",
+    absent: batches.AbsentOption = None,
+    ppi: batches.PpiOption = None,
+    manifest: batches.ManifestOption = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Slaps of a lower confidence go to review.")
+    ] = None,
+    overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")] = False,
+    transactions: Annotated[
+        bool, typer.Option("--transactions", help="Also write ANSI/NIST files back, with their boxes.")
+    ] = False,
+    nfiq2: Annotated[bool, typer.Option("--nfiq2", help="Also score each finger's quality with NFIQ 2.")] = False,
+    model: Annotated[str | None, typer.Option(help="A model bundle, or nfseg.", show_default="crfseg-lite")] = None,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")] = "auto",
+    jobs: Annotated[int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")] = None,
+) -> None:
+    """Find, label and crop the fingers in slaps, on this machine."""
+    started = time.monotonic()
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # A job is one core.
+        os.environ.setdefault(variable, "1")
+
+    from slapline.formats.folders import find_files, size_of
+    from slapline.formats.images import ImageFormat
+    from slapline.formats.manifest import Manifest, read_manifest
+    from slapline.formats.output import OutputFolder, output_paths
+    from slapline.formats.quality import nfiq2_available
+    from slapline.models.loading import resolve_device
+    from slapline.results import InputError
+    from slapline.segmentation.batch import segment_files
+    from slapline.segmentation.files import Options, plan
+    from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
+
+    options = Options(
+        out=out,
+        threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
+        declared=batches.declaration(hand, absent),
+        ppi=ppi,
+        crops=None if crops is Crops.NONE else ImageFormat(crops),
+        overlays=overlays,
+        transactions=transactions,
+        nfiq2=nfiq2,
+    )
+    if nfiq2 and not nfiq2_available():
+        fail("--nfiq2 needs the package nbis-py: install slapline[nbis].", 2)
+    found = find_files(paths, skip=[*output_paths(out), *filter(None, [manifest])])
+    if not found:
+        fail("There are no files under these paths.", 2)
+    try:
+        rows = read_manifest(manifest.read_bytes()) if manifest else Manifest()
+        done = segment_files(plan(found, rows), options, model, resolve_device(model, device), jobs or _cores())
+    except InputError as error:
+        fail(str(error), 2)
+
+    unused = {row.file for row in rows.rows}
+    try:
+        with OutputFolder(out) as output, _progress_bar(lambda: sum(size_of(path) for _, path in found)) as advance:
+            for task, records in done:
+                for record in records:
+                    output.add(record)
+                unused.discard(task.row.file)
+                advance(task.size, output.counts.total())
+    except OSError as error:
+        fail(f"The output cannot be written: {error}")
+    batches.print_summary(output, time.monotonic() - started)
+    if unused:
+        typer.echo(f"No file fits {len(unused):,} of the manifest's rows, such as that for {min(unused)}.", err=True)
+    raise typer.Exit(output.exit_code)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextmanager
+def _progress_bar(total_bytes: Callable[[], int]) -> Iterator[Callable[[int, int], None]]:
+    """Moves by bytes, since the number of slaps in an archive is not known beforehand. Only a terminal gets it."""
+    if not sys.stderr.isatty():
+        yield lambda size, slaps: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), "{task.description}", progress.TimeRemainingColumn()
+    # No thread redraws it, because worker processes are forked while it shows.
+    with progress.Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
+        task = bar.add_task("", total=total_bytes())
+        drawn = 0.0
+
+        def advance(size: int, slaps: int) -> None:
+            nonlocal drawn
+            bar.update(task, advance=size, description=f"{slaps:,} slaps")
+            if time.monotonic() > drawn + 0.2:
+                bar.refresh()
+                drawn = time.monotonic()
+
+        yield advance

@@ -1,0 +1,152 @@
+"""Many files on all cores, without any server. Records come in the order of the files."""
+
+import multiprocessing
+import os
+import queue
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from functools import cache, partial
+
+import cv2
+
+from slapline.models.detector import Detection, Detector
+from slapline.models.loading import load_detector
+from slapline.results import Reason
+from slapline.segmentation.files import Options, Record, Task, segment_file
+from slapline.slaps import Slap
+
+_WAITING_PER_JOB = 4
+_LARGEST_BATCH = 32
+
+Work = Callable[[Task], list[Record]]
+Done = Iterator[tuple[Task, list[Record]]]
+
+
+def segment_files(tasks: Iterable[Task], options: Options, model: str | None, device: str, jobs: int) -> Done:
+    """Each task with its records. `device` is "cpu" or "cuda". The model is loaded, or refused, before this returns."""
+    cv2.setNumThreads(1)
+    detector = _detector(model, device)
+    if device == "cuda":
+        return _on_gpu(tasks, options, detector, jobs)
+    work = partial(_segment_in_process, options=options, model=model)
+    if jobs == 1:
+        return ((task, work(task)) for task in tasks)
+    # A forked process starts with the libraries and the model already loaded.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    return in_order(work, tasks, partial(ProcessPoolExecutor, jobs, context, _start_process), jobs)
+
+
+@cache
+def _detector(model: str | None, device: str) -> Detector:
+    return load_detector(model, device)
+
+
+def _segment_in_process(task: Task, options: Options, model: str | None) -> list[Record]:
+    return _segment(task, options, _detector(model, "cpu"))
+
+
+def _segment(task: Task, options: Options, detector: Detector) -> list[Record]:
+    try:
+        return segment_file(task, options, detector)
+    except OSError:
+        raise  # The output cannot be written, and that holds for every other file too.
+    except Exception as error:
+        return task.failed(Reason("crashed", f"Slapline failed on this file: {error!r:.200}."))
+
+
+def _start_process() -> None:
+    """Leaves Ctrl-C to the parent, and ends with it however it ends."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def in_order(work: Work, tasks: Iterable[Task], new_pool: Callable[[], Executor], jobs: int) -> Done:
+    """Takes only a few tasks ahead, so that memory stays flat, and outlives a file that kills its process."""
+    tasks = iter(tasks)
+    waiting: deque[tuple[Task, Future[list[Record]]]] = deque()
+    pool = new_pool()
+    try:
+        while True:
+            while len(waiting) < jobs * _WAITING_PER_JOB and (task := next(tasks, None)):
+                try:
+                    waiting.append((task, pool.submit(work, task)))
+                except BrokenExecutor:
+                    pool.shutdown()
+                    pool = new_pool()
+                    waiting.append((task, pool.submit(work, task)))
+            if not waiting:
+                return
+            task, future = waiting.popleft()
+            try:
+                yield task, future.result()
+            except BrokenExecutor:
+                yield task, _alone(work, task, new_pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _alone(work: Work, task: Task, new_pool: Callable[[], Executor]) -> list[Record]:
+    """A dead process fails every task in its pool. Only a second try by itself shows whether this one was the cause."""
+    with new_pool() as pool:
+        try:
+            return pool.submit(work, task).result()
+        except BrokenExecutor:
+            return task.failed(Reason("crashed", "The file crashed its process, or that ran out of memory."))
+
+
+def _on_gpu(tasks: Iterable[Task], options: Options, detector: Detector, jobs: int) -> Done:
+    """Threads suffice, because decoding, cropping and encoding release the GIL. Half of them wait for the device."""
+    with closing(SharedDetector(detector)) as shared:
+        work = partial(_segment, options=options, detector=shared)
+        yield from in_order(work, tasks, partial(ThreadPoolExecutor, 2 * jobs), jobs)
+
+
+class SharedDetector:
+    """A detector for many threads: one thread of its own takes all the slaps that are waiting as one batch."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.name = detector.name
+        self._detector = detector
+        self._requests: queue.SimpleQueue[tuple[Slap, Future[list[Detection]]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
+        requests = [(slap, Future[list[Detection]]()) for slap in slaps]
+        for request in requests:
+            self._requests.put(request)
+        return [future.result() for _, future in requests]
+
+    def close(self) -> None:
+        self._requests.put(None)
+
+    def _serve(self) -> None:
+        while first := self._requests.get():
+            batch = [first]
+            while len(batch) < _LARGEST_BATCH and not self._requests.empty():
+                if request := self._requests.get():
+                    batch.append(request)
+            self._answer(batch)
+
+    def _answer(self, batch: list[tuple[Slap, Future[list[Detection]]]]) -> None:
+        try:
+            found = self._detector.detect([slap for slap, _ in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0][1].set_exception(error)
+            else:  # One slap, or the batch's size, must not fail the others.
+                for request in batch:
+                    self._answer([request])
+            return
+        for (_, future), detections in zip(batch, found, strict=True):
+            future.set_result(detections)
