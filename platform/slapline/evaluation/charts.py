@@ -15,14 +15,13 @@ from slapline.formats.annotations.annotation import SIDES
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-# A model's name is the user's text, in which a dollar sign starts no formula.
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 10}
 
 
 def charts(report: Report) -> dict[str, bytes]:
     """By file name, each chart for which the report has data."""
-    with mpl.rc_context(_STYLE):
-        drawn = {}
+    # A model's name is the user's text, in which a dollar sign starts no formula.
+    with mpl.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        drawn: dict[str, Figure] = {}
         if any(scores["overall"]["angle_error"] for scores in report["models"].values()):
             drawn |= {"sides.png": _sides(report), "angles.png": _angles(report)}
         if any(scores["matching"].get("roc") for scores in columns(report).values()):

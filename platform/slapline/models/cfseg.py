@@ -10,10 +10,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from slapline.models import crfseg
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection, Detector
 from slapline.models.loading import load_detector
+from slapline.models.rcnn.detector import Rcnn
 from slapline.slaps import Slap
 from slapline.turning import mean_angle, turned
 
@@ -35,5 +35,5 @@ class Cfseg:
         ]
 
 
-def load(bundle: Bundle, device: str = "auto") -> Detector:
-    return Cfseg(crfseg.load(bundle, device), load_detector(device=device))
+def load(bundle: Bundle, device: str) -> Detector:
+    return Cfseg(Rcnn(bundle, device), load_detector(device=device))

@@ -2,13 +2,8 @@
 
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detector
-from slapline.results import InputError
+from slapline.models.rcnn.detector import Rcnn
 
 
-def load(bundle: Bundle, device: str = "auto") -> Detector:
-    try:
-        from slapline.models.rcnn.detector import Rcnn
-    except ModuleNotFoundError as error:
-        message = f"{bundle.name} needs {error.name}, which is not installed. `deploy/run slapline` has it."
-        raise InputError("missing_package", message) from error
+def load(bundle: Bundle, device: str) -> Detector:
     return Rcnn(bundle, device)

@@ -2,14 +2,15 @@
 
 import itertools
 import os
-import time
 from collections.abc import Mapping, Sequence
+from time import monotonic
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
 
 from slapline.models.bundle import Bundle
+from slapline.models.loading import choose_device
 from slapline.models.rcnn import network
 from slapline.models.rcnn.imagenet import load_imagenet
 from slapline.models.rcnn.settings import Settings
@@ -31,12 +32,12 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
     torch.manual_seed(run.seed)
     trainer = _Trainer(settings, run)
     reported = saved = trainer.seconds
-    began = time.monotonic() - trainer.seconds
+    began = monotonic() - trainer.seconds
     recent: list[Mapping[str, float]] = []
     batches = iter(trainer.batches())
     while trainer.done < 1:
         recent.append(trainer.learn(next(batches)))
-        trainer.seconds = time.monotonic() - began
+        trainer.seconds = monotonic() - began
         if trainer.done == 1 or trainer.seconds - reported > _REPORT_SECONDS:
             means = {name: sum(step[name] for step in recent) / len(recent) for name in recent[0]}
             run.on_progress(Progress(trainer.step, trainer.done, trainer.seconds * (1 / trainer.done - 1), means))
@@ -57,7 +58,7 @@ def learning_rate(settings: Settings, done: float) -> float:
 class _Trainer:
     def __init__(self, settings: Settings, run: Run) -> None:
         self._settings, self._run = settings, run
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = torch.device(choose_device())
         self._precision = _precision(self._device)
         self._scaler = torch.GradScaler(self._device.type, enabled=self._precision is torch.float16)
         self._at_once = settings.batch

@@ -38,7 +38,8 @@ class Samples(Dataset[Sample]):
     def __getitem__(self, number: int) -> Sample:
         rng = np.random.default_rng([self._seed, number])
         if not self._slaps or rng.random() < self._settings.synthetic:
-            seed = _FIRST_SYNTHETIC_SEED + int(rng.integers(1 << 40))
+            # Neighbouring seeds share ridge patterns, which are slow to grow.
+            seed = _FIRST_SYNTHETIC_SEED * (self._seed + 1) + number
             slap = self._small(draw_slap(seed, ppi=self._settings.ppi))
         else:
             slap = self._stored(int(rng.integers(len(self._slaps))))
@@ -59,7 +60,8 @@ class Samples(Dataset[Sample]):
         """Each slap is levelled before it is turned, as the papers' were."""
         settings, mirror = self._settings, rng.random() < 0.5
         angle = rng.uniform(-settings.turn, settings.turn) - mean_angle([finger.box for finger in slap.fingers])
-        linear = np.diag([-1 if mirror else 1, 1]) @ rotation(angle) * rng.uniform(*settings.scales)
+        smallest, largest = settings.scales
+        linear = np.diag([-1 if mirror else 1, 1]) @ rotation(angle) * rng.uniform(smallest, largest)
         affine = np.column_stack([linear, self._shift(slap, linear, rng)])
         size = (self._side, self._side)
         pixels = cv2.warpAffine(slap.pixels, for_opencv(affine), size, borderValue=(paper_grey(slap.pixels),))
@@ -68,7 +70,7 @@ class Samples(Dataset[Sample]):
             for finger in slap.fingers
         ]
         inside = tuple(f for f in fingers if 0 < f.box.cx < self._side and 0 < f.box.cy < self._side)
-        return Sample(_relighting(rng)[pixels], inside)
+        return Sample(_relighting(rng)[pixels.astype(np.uint8)], inside)
 
     def _shift(self, slap: Sample, linear: Floats, rng: np.random.Generator) -> Floats:
         """Puts the fingers anywhere in the window, whole if they fit."""

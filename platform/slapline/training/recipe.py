@@ -56,11 +56,19 @@ def parse_recipe(text: str) -> Recipe:
         if not _is_like(value, defaults[key]):
             raise InputError("bad_recipe", f"In the recipe, {key} must be {_described(defaults[key])}, not {value!r}.")
     recipe = defaults | changes
-    if kind != "crfseg-lite":
+    if kind == "crfseg-lite":
+        _check_lite(recipe)
+    else:
         Settings.of(recipe)
-    elif negative := [key for key, value in recipe.items() if isinstance(value, int | float) and value < 0]:
-        raise InputError("bad_recipe", f"In the recipe, {negative[0]} must not be negative.")
     return recipe
+
+
+def _check_lite(recipe: Recipe) -> None:
+    for key, value in recipe.items():
+        if type(value) in (int, float):
+            low, high = (0, 1) if key.endswith(("share", "rate", "decay")) else (0.01, 100_000)
+            if not low <= value <= high:
+                raise InputError("bad_recipe", f"In the recipe, {key} must lie between {low} and {high}.")
 
 
 def _is_like(value: object, default: object) -> bool:

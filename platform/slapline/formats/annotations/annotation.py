@@ -78,7 +78,7 @@ class Annotation:
     def from_json(cls, file: str, entry: Any) -> Self:
         """An entry with a hand and no list of fingers says that the whole hand is in the image."""
         try:
-            listed = (
+            listed: Any = (
                 entry["fingers"] if "fingers" in entry else [{"position": p} for p in Hand(entry["hand"]).positions]
             )
             boxed = [finger for finger in listed if finger.keys() & {"cx", "cy", "width", "height", "angle"}]

@@ -11,30 +11,31 @@ from types import ModuleType
 from slapline.formats.annotations import coco, native, slapseg, voc, yolo
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.direction import misdirected
-from slapline.formats.annotations.folder import AnnotatedFolder, save_slap, write_labels
+from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.formats.annotations.tree import Entry, Tree, attempt
+from slapline.formats.images import encode_image
 from slapline.formats.manifest import Manifest, read_manifest
 from slapline.formats.names import Stems
 from slapline.formats.output import write_file
 from slapline.formats.records import csv_cell
 from slapline.results import InputError, Reason
+from slapline.slaps import STANDARD_PPI
 
 FORMATS = {"slapline": native, "coco": coco, "yolo": yolo, "voc": voc, "slapseg": slapseg}
-"""Each has `sources(tree)`, which lists its annotation files, `read(tree, source)` and, but for ours, `write`."""
+"""In each module, `sources` lists a tree's annotation files, `read` gives the entries of one of them, and `write` turns
+annotations, each with its image's width and height, into text by file name."""
 
 _MANIFEST = "manifest.csv"
 
 
 def read_annotations(
-    root: Path, format: str | None = None, manifest: Manifest | None = None
+    root: Path | Tree, format: str | None = None, manifest: Manifest | None = None
 ) -> tuple[list[Annotation], list[Reason]]:
     """The usable annotations under `root`, and a reason for each that is not.
 
     The format is told from the files unless it is given. The manifest defaults to a manifest.csv in the folder.
     """
-    if not root.is_dir():
-        raise InputError("no_annotations", f"{root} is not a folder.")
-    tree = Tree(root)
+    tree = root if isinstance(root, Tree) else Tree.of(root)
     if manifest is None:
         named = [file for file in tree.files if PurePosixPath(file).name.lower() == _MANIFEST]
         manifest = Manifest(row for file in named for row in read_manifest(tree.read(file)).rows)
@@ -77,20 +78,21 @@ def read_entries(tree: Tree, format: str, sources: Iterable[str]) -> Iterator[En
 
 
 def export(folder: AnnotatedFolder, out: Path, format: str) -> None:
-    """Images become PNG files under images/, as displayed, since few tools read WSQ or honour EXIF."""
+    for name, content in exported(folder, format):
+        write_file(out, name, content)
+
+
+def exported(folder: AnnotatedFolder, format: str) -> Iterator[tuple[str, bytes]]:
+    """Each file by its name. Images become PNG files, as displayed, since few tools read WSQ or honour EXIF."""
     module = _module(format)
     stems, written = Stems(), []
     for annotation, annotated in zip(folder.annotations, folder, strict=True):
-        file = f"images/{stems.claim(annotation.file.removeprefix('images/'))}.png"
-        ppi = save_slap(out, file, annotated).ppi
-        height, width = annotated.slap.pixels.shape
-        written.append((replace(annotation, file=file, ppi=ppi), width, height))
-    annotations = [annotation for annotation, _, _ in written]
-    if module is native:
-        write_labels(out, annotations)
-        return
-    for name, text in (module.write(written) | {_MANIFEST: _manifest_text(annotations)}).items():
-        write_file(out, name, text.encode())
+        file, slap = f"images/{stems.claim(annotation.file.removeprefix('images/'))}.png", annotated.slap
+        yield file, encode_image(slap.pixels, slap.ppi or STANDARD_PPI)
+        written.append((replace(annotation, file=file, ppi=slap.ppi), slap.pixels.shape[1], slap.pixels.shape[0]))
+    yield from ((name, text.encode()) for name, text in module.write(written).items())
+    if module is not native:
+        yield _MANIFEST, _manifest_text(annotation for annotation, _, _ in written).encode("utf-8-sig")
 
 
 def _module(format: str) -> ModuleType:
@@ -138,4 +140,4 @@ def _manifest_text(annotations: Iterable[Annotation]) -> str:
     for slap in annotations:
         absent = " ".join(map(str, sorted(set(slap.hand.positions) - slap.positions))) if slap.hand else ""
         table.writerow(map(csv_cell, (slap.file, slap.subject, slap.age_group, slap.capture, slap.hand, absent)))
-    return "\ufeff" + text.getvalue()  # Excel reads UTF-8 only after this mark
+    return text.getvalue()

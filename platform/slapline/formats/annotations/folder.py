@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import overload
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from slapline.formats import limits
 from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.tree import read_bytes
 from slapline.formats.images import decode_image, encode_image
 from slapline.formats.output import write_file
 from slapline.geometry import Grey
@@ -21,12 +22,32 @@ LABELS = "labels.json"
 _RAW = re.compile(r"(\d+)x(\d+)[^/]*\.gray$")
 
 
+def decode_file(file: str, data: bytes) -> tuple[Grey, float | None]:
+    """Also reads SlapSeg III's .gray files, which are bare pixels with their size in the name."""
+    if not (size := _RAW.search(file)):
+        return decode_image(data)
+    width, height = int(size[1]), int(size[2])
+    limits.check_image_size(width, height)
+    if len(data) != width * height:
+        raise InputError("damaged", f"The file does not hold the {width}x{height} pixels that its name gives.")
+    return np.frombuffer(data, np.uint8).reshape(height, width), None
+
+
+def read_image(root: Path, file: str) -> tuple[Grey, float | None]:
+    try:
+        return decode_file(file, read_bytes(root / file))
+    except (OSError, InputError) as error:
+        raise InputError("bad_image", f"{file} cannot be read: {error}") from error
+
+
 @dataclass(frozen=True, slots=True)
 class AnnotatedFolder(Sequence[AnnotatedSlap]):
     """Reads an image only when it is asked for."""
 
     root: Path
     annotations: Sequence[Annotation]
+    read: Callable[[Path, str], tuple[Grey, float | None]] = read_image
+    """From the root and a file's name to its pixels and resolution. The platform reads from its object store."""
 
     def __len__(self) -> int:
         return len(self.annotations)
@@ -37,26 +58,13 @@ class AnnotatedFolder(Sequence[AnnotatedSlap]):
     def __getitem__(self, index: slice) -> "AnnotatedFolder": ...
     def __getitem__(self, index: int | slice) -> "AnnotatedSlap | AnnotatedFolder":
         if isinstance(index, slice):
-            return AnnotatedFolder(self.root, self.annotations[index])
+            return replace(self, annotations=self.annotations[index])
         annotation = self.annotations[index]
-        pixels, ppi = read_image(self.root, annotation.file)
+        pixels, ppi = self.read(self.root, annotation.file)
         return AnnotatedSlap(Slap(pixels, annotation.ppi or ppi), annotation.fingers)
 
     def where(self, keep: Callable[[Annotation], bool]) -> "AnnotatedFolder":
-        return AnnotatedFolder(self.root, [annotation for annotation in self.annotations if keep(annotation)])
-
-
-def read_image(root: Path, file: str) -> tuple[Grey, float | None]:
-    """Also reads SlapSeg III's .gray files, which are bare pixels with their size in the name."""
-    try:
-        limits.check_file_size((root / file).stat().st_size)
-        data = (root / file).read_bytes()
-        if size := _RAW.search(file):
-            limits.check_image_size(int(size[1]), int(size[2]))
-            return np.frombuffer(data, np.uint8).reshape(int(size[2]), int(size[1])), None
-        return decode_image(data)
-    except (OSError, ValueError) as error:
-        raise InputError("bad_image", f"{file} cannot be read: {error}") from error
+        return replace(self, annotations=[annotation for annotation in self.annotations if keep(annotation)])
 
 
 def save_slap(
@@ -76,5 +84,9 @@ def save_slap(
 
 
 def write_labels(root: Path, annotations: Iterable[Annotation]) -> None:
+    write_file(root, LABELS, labels_text(annotations).encode())
+
+
+def labels_text(annotations: Iterable[Annotation]) -> str:
     lines = (f" {json.dumps(annotation.file)}: {json.dumps(annotation.to_json())}" for annotation in annotations)
-    write_file(root, LABELS, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    return "{\n" + ",\n".join(lines) + "\n}\n"

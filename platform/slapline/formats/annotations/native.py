@@ -1,12 +1,12 @@
 """Slapline's own labels.json."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from slapline.formats.annotations.annotation import Annotation
-from slapline.formats.annotations.folder import LABELS
+from slapline.formats.annotations.folder import LABELS, labels_text
 from slapline.formats.annotations.tree import Entry, Tree, attempt
 
 
@@ -23,3 +23,7 @@ def read(tree: Tree, source: str) -> Iterator[Entry]:
 
 def _annotation(tree: Tree, source: str, name: str, entry: Any) -> Annotation:
     return Annotation.from_json(tree.image(name, source), entry)
+
+
+def write(slaps: Sequence[tuple[Annotation, int, int]]) -> dict[str, str]:
+    return {LABELS: labels_text(annotation for annotation, _, _ in slaps)}

@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from slapline.fingers import Finger
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.tree import Entry, Tree, attempt, position_of
-from slapline.formats.manifest import read_table
 from slapline.formats.records import csv_cell
+from slapline.formats.tables import read_table
 from slapline.geometry import Box
 
 _COLUMNS = ("filename", "frgp", "tlx", "tly", "trx", "try", "blx", "bly", "brx", "bry", "theta")

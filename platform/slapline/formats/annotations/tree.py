@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import ParamSpec
+from typing import ParamSpec, Self
 
 from slapline.formats import limits
 from slapline.formats.annotations.annotation import Annotation
@@ -21,9 +21,8 @@ _P = ParamSpec("_P")
 
 
 class Tree:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.files = [path.relative_to(root.resolve()).as_posix() for _, path in find_files([root.resolve()])]
+    def __init__(self, files: Sequence[str], read: Callable[[str], bytes]) -> None:
+        self.files, self.read = files, read
         self.images = [file for file in self.files if PurePosixPath(file).suffix.lower() not in _NOT_IMAGES]
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for file in self.images:
@@ -33,12 +32,16 @@ class Tree:
                     self._by_name[name].append(file)
         self._exact = set(self.images)
 
+    @classmethod
+    def of(cls, root: Path) -> Self:
+        if not root.is_dir():
+            raise InputError("no_annotations", f"{root} is not a folder.")
+        root = root.resolve()
+        files = [path.relative_to(root).as_posix() for _, path in find_files([root]) if path.is_file()]
+        return cls(files, lambda file: read_bytes(root / file))
+
     def ending(self, *suffixes: str) -> list[str]:
         return [file for file in self.files if file.lower().endswith(suffixes)]
-
-    def read(self, file: str) -> bytes:
-        limits.check_file_size((self.root / file).stat().st_size)
-        return (self.root / file).read_bytes()
 
     def image(self, name: str, beside: str) -> str:
         """The image that the annotation file `beside` means.
@@ -55,6 +58,11 @@ class Tree:
                 case [first, second, *_]:
                     raise ValueError(f"{name} could be {first} or {second}")
         raise ValueError(f"the image {name} is not in the folder")
+
+
+def read_bytes(path: Path) -> bytes:
+    limits.check_file_size(path.stat().st_size)
+    return path.read_bytes()
 
 
 def attempt(where: str, read: Callable[_P, Annotation], *args: _P.args, **kwargs: _P.kwargs) -> Entry:

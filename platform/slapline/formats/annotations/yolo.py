@@ -12,7 +12,7 @@ import yaml
 
 from slapline.fingers import POSITIONS, Finger, position_name
 from slapline.formats.annotations.annotation import Annotation
-from slapline.formats.annotations.folder import read_image
+from slapline.formats.annotations.folder import decode_file
 from slapline.formats.annotations.tree import Entry, Tree, attempt, position_of
 from slapline.geometry import Box
 
@@ -39,7 +39,7 @@ def read(tree: Tree, source: str) -> Iterator[Entry]:
 
 def _annotation(tree: Tree, file: str, classes: Mapping[str, object]) -> Annotation:
     image = tree.image(re.sub(r"(^|/)labels/", r"\1images/", file[: -len(".txt")]), "")
-    size = read_image(tree.root, image)[0].shape[::-1]
+    size = decode_file(image, tree.read(image))[0].shape[::-1]
     fingers = []
     for number, line in enumerate(tree.read(file).decode("utf-8-sig").splitlines(), 1):
         if not (words := line.split()):

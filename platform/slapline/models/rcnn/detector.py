@@ -24,13 +24,11 @@ _MAX_OVERLAP = 0.2
 
 class Rcnn:
     def __init__(self, bundle: Bundle, device: str) -> None:
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
         self.name = bundle.name
         self._settings = Settings.of(bundle.recipe)
         self._network = network.build(self._settings, torch.device(device)).eval()
         network.load_weights(self._network, bundle)
-        self._batch = _BATCH_ON_CUDA if device.startswith("cuda") else 1
+        self._batch = _BATCH_ON_CUDA if device == "cuda" else 1
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
         images = [self._prepared(slap.pixels) for slap in slaps]
