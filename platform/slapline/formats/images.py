@@ -1,33 +1,35 @@
 """Image files to grey pixels and back. A file's format is told by its content, never by its name."""
 
 import io
+import itertools
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
 import numpy as np
-from isal import isal_zlib
 from numpy.typing import NDArray
 from PIL import BmpImagePlugin, Image, ImageOps, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
 from slapline.formats import limits
+from slapline.formats.png.chunks import SIGNATURE, encode_png, filtered_rows
 from slapline.geometry import Grey
 from slapline.results import InputError
 
-_PNG = b"\x89PNG\r\n\x1a\n"
 _WSQ = b"\xff\xa0"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _READERS: dict[tuple[bytes, ...], type[ImageFile]] = {
-    (_PNG,): PngImagePlugin.PngImageFile,
+    (SIGNATURE,): PngImagePlugin.PngImageFile,
     (b"\xff\xd8\xff",): JpegImagePlugin.JpegImageFile,
     (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImagePlugin.Jpeg2KImageFile,
     _TIFF: TiffImagePlugin.TiffImageFile,
     (b"BM",): BmpImagePlugin.BmpImageFile,
 }
-_INCHES_PER_METRE = 1 / 0.0254
+_PNGS_SEEN = itertools.count()
+_FEW_PNGS = 16
+"""Pillow decodes a process's first PNG files. The quicker way needs Numba, whose import only a batch repays."""
 
 
 class ImageFormat(StrEnum):
@@ -81,8 +83,14 @@ def decode_image(data: bytes, page: int | None = None) -> tuple[Grey, float | No
     with _open(data) as image:
         image.seek(page or 0)
         limits.check_image_size(*image.size)
-        ImageOps.exif_transpose(image, in_place=True)
-        return to_grey(image), credible_ppi(*map(float, image.info.get("dpi", (0, 0))))
+        recorded = credible_ppi(*map(float, image.info.get("dpi", (0, 0))))
+        is_one_of_many = image.format == "PNG" and next(_PNGS_SEEN) >= _FEW_PNGS
+        if not is_one_of_many or (rows := filtered_rows(data, *image.size)) is None:
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_grey(image), recorded
+    from slapline.formats.png.filters import unfilter
+
+    return unfilter(rows), recorded
 
 
 def to_grey(image: Image.Image) -> Grey:
@@ -130,28 +138,8 @@ def _open(data: bytes) -> Iterator[ImageFile]:
 
 def encode_image(pixels: Grey, ppi: float, image_format: ImageFormat | str = ImageFormat.PNG) -> bytes:
     """A file that records its resolution. PNG and JPEG 2000 are lossless, and WSQ has the FBI's 0.75 bits a pixel."""
-    encoders = {ImageFormat.PNG: _encode_png, ImageFormat.WSQ: _encode_wsq, ImageFormat.JP2: _encode_jp2}
+    encoders = {ImageFormat.PNG: encode_png, ImageFormat.WSQ: _encode_wsq, ImageFormat.JP2: _encode_jp2}
     return encoders[ImageFormat(image_format)](pixels, ppi)
-
-
-def _encode_png(pixels: Grey, ppi: float) -> bytes:
-    """The "up" filter and ISA-L give files of OpenCV's size in under a third of its time."""
-    height, width = pixels.shape
-    rows = np.full((height, width + 1), 2, np.uint8)
-    rows[0, 1:] = pixels[0]
-    np.subtract(pixels[1:], pixels[:-1], out=rows[1:, 1:])
-    per_metre = round(ppi * _INCHES_PER_METRE)
-    file = io.BytesIO()
-    file.write(_PNG)
-    for kind, body in (
-        (b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)),
-        (b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1)),
-        (b"IDAT", isal_zlib.compress(rows.tobytes(), 1)),
-        (b"IEND", b""),
-    ):
-        file.write(struct.pack(">I4s", len(body), kind) + body)
-        file.write(struct.pack(">I", isal_zlib.crc32(body, isal_zlib.crc32(kind))))
-    return file.getvalue()
 
 
 def _encode_jp2(pixels: Grey, ppi: float) -> bytes:
@@ -159,7 +147,7 @@ def _encode_jp2(pixels: Grey, ppi: float) -> bytes:
     Image.fromarray(pixels).save(file, "JPEG2000")
     data = file.getvalue()
     # Pillow writes no resolution, so a capture resolution box is added at the end of the header box.
-    tens_per_metre = round(ppi * _INCHES_PER_METRE / 10)
+    tens_per_metre = round(ppi / 0.254)
     box = struct.pack(">I4sI4s4H2b", 26, b"res ", 18, b"resc", tens_per_metre, 1, tens_per_metre, 1, 1, 1)
     start = data.index(b"jp2h") - 4
     end = start + int.from_bytes(data[start : start + 4])

@@ -1,4 +1,4 @@
-"""Compilation of the decoder's two inner loops."""
+"""Compilation of the decoders' inner loops. Importing Numba and loading its cache take about 0.3 s."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
