@@ -39,6 +39,8 @@ _WRITERS = 4
 class Staging:
     lease: UUID | None
     keys: list[str] = field(default_factory=list)
+    kept: int = 0
+    """How many of the keys `keep` has been through."""
 
     def put(self, contents: Mapping[str, bytes | BinaryIO]) -> None:
         """Write new objects, at the cost of one commit a call."""
@@ -56,12 +58,11 @@ class Staging:
 
     def keep(self, session: Session) -> None:
         """Keep everything written so far, if this transaction commits. `discard` afterwards what it does not name."""
-        if not self.keys:
-            return
-        kept = delete(LooseObject).where(LooseObject.key.in_(self.keys), ~LooseObject.condemned)
-        if len(session.scalars(kept.returning(LooseObject.key)).all()) < len(self.keys):
-            raise objects.StoreDown("Writing to the object store took too long.")
-        self.keys = []
+        if new := self.keys[self.kept :]:
+            notes = delete(LooseObject).where(LooseObject.key.in_(new), ~LooseObject.condemned)
+            if len(session.scalars(notes.returning(LooseObject.key)).all()) < len(new):
+                raise objects.StoreDown("Writing to the object store took too long.")
+            self.kept = len(self.keys)
 
 
 @contextmanager
@@ -70,8 +71,11 @@ def staging(lease: UUID | None = None) -> Iterator[Staging]:
     staged = Staging(lease)
     try:
         yield staged
+    except BaseException:
+        staged.kept = 0  # Its transaction may not have committed.
+        raise
     finally:
-        if staged.keys:
+        if staged.kept < len(staged.keys):
             # This only hastens `collect`, which finds the notes anyway.
             with suppress(DBAPIError), transaction() as session:
                 unkept = update(LooseObject).where(LooseObject.key.in_(staged.keys))

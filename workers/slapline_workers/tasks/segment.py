@@ -4,22 +4,23 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 
-from slapline.segmentation.pipeline import DEFAULT_THRESHOLD, segment_slaps
+import cv2
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from slapline.models.detector import Detector
 from slapline.results import InputError, Reason, Result
+from slapline.segmentation.batch import SharedDetector
+from slapline.segmentation.pipeline import DEFAULT_THRESHOLD, segment_slaps
 from slapline.services import backlog, outcomes, serving, slaps
 from slapline.services.leases import Lease, LeaseLost, Postponed
 from slapline.services.outcomes import Outcome
-from slapline.slaps import Slap
 from slapline.store.database import transaction
 from slapline.store.objects import MissingObject
 from slapline.store.tables.accounts import Agency
@@ -29,18 +30,18 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.attempt import OUTAGES
 from slapline_workers.watchdog import watched
 
-# Slaps in a group, and groups under way at once. While one group has the model, others are fetched, decoded or cut.
-_GROUP = {"cpu": 1, "cuda": 4}
-_THREADS = {"cpu": 2, "cuda": 8}
+# On a CPU one thread fetches while the other works. On a GPU some decode and cut while the others' slaps are a batch.
+_THREADS = {"cpu": 2, "cuda": 16}
 _SAVE_SECONDS = 3
 
-_model_in_use = threading.Lock()
+_one_core = threading.Lock()
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class _Method:
     detector: Detector
+    device: str
     model: str
     threshold: float
     ppi: float | None
@@ -63,13 +64,13 @@ def run(lease: Lease) -> None:
         with lease.finish() as session:
             backlog.split(session, job, backlog.owed(session, job))
         return
-    method = _Method(_load(lease, model), model, DEFAULT_THRESHOLD if threshold is None else threshold, batch.ppi)
-
     files = {row.file_id for row in rows}
     # A duplicate of a file in this very chunk goes last, when there is a result for it to take over.
     repeats = [row for row in rows if row.file.duplicate_of_id in files]
-    _segment(lease, method, [row for row in rows if row not in repeats], last=not repeats)
-    if repeats:
+    detector, device = _load(lease, model), lease.worker.device
+    with closing(SharedDetector(detector)) if device == "cuda" else nullcontext(detector) as shared:
+        method = _Method(shared, device, model, DEFAULT_THRESHOLD if threshold is None else threshold, batch.ppi)
+        _segment(lease, method, [row for row in rows if row not in repeats], last=not repeats)
         _segment(lease, method, repeats, last=True)
 
 
@@ -106,39 +107,35 @@ def _load(lease: Lease, model: str) -> Detector:
 
 def _segment(lease: Lease, method: _Method, rows: Sequence[StoredSlap], *, last: bool) -> None:
     """Saves every few seconds, so that a slow model shows progress and a shutdown loses little."""
-    done: list[Outcome] = []
-    left, saved_at = len(rows), time.monotonic()
-    with closing(_outcomes(method, rows, lease.worker.device)) as stream:
-        for group in stream:
-            done += group
-            left -= len(group)
-            if left and time.monotonic() - saved_at < _SAVE_SECONDS:
-                continue
-            with lease.staging() as staged:
-                staged.put({key: content for outcome in done for key, content in outcome.objects.items()})
-                with lease.finish() if last and not left else lease.transaction() as session:
-                    staged.keep(session)
-                    outcomes.save(session, done, job_id=lease.job.id)
-            done, saved_at = [], time.monotonic()
-            if left:
-                lease.check()
-
-
-def _outcomes(method: _Method, rows: Sequence[StoredSlap], device: str) -> Generator[list[Outcome], None, None]:
     twins = _twins(method, rows)
-    groups = [rows[start : start + _GROUP[device]] for start in range(0, len(rows), _GROUP[device])]
-    pool = _pool(device)
-    futures = [pool.submit(_process, method, group, twins) for group in groups]
+    pool = _pool(method.device)
+    futures = [pool.submit(_outcome, method, row, twins.get(row.id)) for row in rows]
+    done: list[Outcome] = []
+    saved_at = time.monotonic()
     try:
         for future in futures:
-            yield future.result()
+            done.append(future.result())
+            if future is futures[-1]:
+                _save(lease, done, finish=last)
+            elif time.monotonic() - saved_at > _SAVE_SECONDS:
+                _save(lease, done, finish=False)
+                done, saved_at = [], time.monotonic()
+                lease.check()
     finally:
-        for future in futures:
-            future.cancel()
+        wait([future for future in futures if not future.cancel()])
+
+
+def _save(lease: Lease, done: Sequence[Outcome], *, finish: bool) -> None:
+    with lease.staging() as staged:
+        staged.put({key: content for outcome in done for key, content in outcome.objects.items()})
+        with lease.finish() if finish else lease.transaction() as session:
+            staged.keep(session)
+            outcomes.save(session, done, job_id=lease.job.id)
 
 
 @cache
 def _pool(device: str) -> ThreadPoolExecutor:
+    cv2.setNumThreads(1)
     return ThreadPoolExecutor(_THREADS[device])
 
 
@@ -153,25 +150,15 @@ def _twins(method: _Method, rows: Sequence[StoredSlap]) -> dict[int, StoredSlap]
     return {slap_id: candidates[key] for slap_id, key in wanted.items() if key in candidates}
 
 
-def _process(method: _Method, rows: Sequence[StoredSlap], twins: dict[int, StoredSlap]) -> list[Outcome]:
-    done: list[Outcome] = []
-    decoded: list[tuple[StoredSlap, Slap]] = []
-    for row in rows:
+def _outcome(method: _Method, row: StoredSlap, twin: StoredSlap | None) -> Outcome:
+    if twin:
         with suppress(MissingObject):  # The twin may have been corrected or deleted since.
-            if row.id in twins:
-                done.append(outcomes.copy(row, twins[row.id]))
-                continue
-        try:
-            data = slaps.original(row)
-            with watched():
-                decoded.append((row, slaps.decode(row, data, method.ppi)))
-        except InputError as error:
-            done.append(Outcome(row, Result.failed(error.reason)))
-    if not decoded:
-        return done
-    with _model_in_use, watched():
-        results = segment_slaps([slap for _, slap in decoded], method.detector, method.threshold)
-    for (row, slap), result in zip(decoded, results, strict=True):
-        done.append(outcomes.prepare(row, slap, result))
-        done[-1].basis = method.basis(row)
-    return done
+            return outcomes.copy(row, twin)
+    try:
+        data = slaps.original(row)
+        with _one_core if method.device == "cpu" else nullcontext(), watched():
+            slap = slaps.decode(row, data, method.ppi)
+            [result] = segment_slaps([slap], method.detector, method.threshold)
+            return replace(outcomes.prepare(row, slap, result), basis=method.basis(row))
+    except InputError as error:
+        return Outcome(row, Result.failed(error.reason))
