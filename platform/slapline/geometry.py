@@ -22,12 +22,24 @@ Grey = NDArray[np.uint8]
 
 Floats = NDArray[np.float64]
 
+TOLERANCE = ((64, 64), (32, 64), (64, 128), (32, 64))
+"""How far the top, right, bottom and left side may lie inside and outside the true one, in pixels at 500 ppi.
+
+The limits inside are SlapSeg II's.
+"""
+MAX_ANGLE_ERROR = 20
+
 _UNIT_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
 def wrap(degrees: float) -> float:
     """The same direction, in (-180, 180]."""
     return 180 - (180 - degrees) % 360
+
+
+def mean_angle(degrees: ArrayLike, weights: ArrayLike = 1) -> float:
+    turns = np.exp(1j * np.radians(degrees)) * np.asarray(weights)
+    return wrap(float(np.angle(turns.sum(), deg=True)))
 
 
 def rotation(degrees: float) -> Floats:
@@ -60,6 +72,19 @@ class Box:
         cx, cy = points.mean(axis=0).tolist()
         return cls(cx, cy, math.hypot(*across), math.hypot(*up), wrap(math.degrees(math.atan2(-up[0], -up[1]))))
 
+    @classmethod
+    def around(cls, points: ArrayLike, angle: float) -> Self:
+        """The smallest box at `angle` that holds the points, of shape (n, 2)."""
+        upright = np.asarray(points, dtype=np.float64) @ rotation(angle)
+        low, high = upright.min(axis=0), upright.max(axis=0)
+        cx, cy = (rotation(angle) @ (low + high) / 2).tolist()
+        width, height = (high - low).tolist()
+        return cls(cx, cy, width, height, wrap(float(angle)))
+
+    @property
+    def size(self) -> Floats:
+        return np.array([self.width, self.height])
+
     @property
     def centre(self) -> Floats:
         return np.array([self.cx, self.cy])
@@ -75,6 +100,18 @@ class Box:
     def to_upright(self, points: ArrayLike) -> Floats:
         """The inverse of `to_image`."""
         return (np.asarray(points, dtype=np.float64) - self.centre) @ rotation(self.angle)
+
+    def upright_map(self, columns: float | None = None, rows: float | None = None) -> Floats:
+        """The 2x3 map into the image from an upright picture of the box, by default one of the box's own size."""
+        linear = rotation(self.angle) * self.size / (columns or self.width, rows or self.height)
+        return np.column_stack([linear, self.corners()[0]])
+
+    def holds(self, point: ArrayLike) -> bool:
+        return bool((np.abs(self.to_upright(point)) <= self.size / 2).all())
+
+    def grown(self, margin: float) -> "Box":
+        """The box with every side moved outwards."""
+        return Box(self.cx, self.cy, self.width + 2 * margin, self.height + 2 * margin, self.angle)
 
     def scaled(self, factor: float) -> "Box":
         """The box in an image resized by `factor`."""

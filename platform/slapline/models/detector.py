@@ -21,10 +21,6 @@ class Detection:
     """The chance that the tip is at the box's top and not at its bottom."""
     fit: float = 1.0
     """The chance that the angle and all sides are within tolerance."""
-    faint: float = 0.0
-    dark: float = 0.0
-    scale: float | None = None
-    """The resolution that the ridges suggest, over the one that the slap claims."""
 
 
 class Detector(Protocol):

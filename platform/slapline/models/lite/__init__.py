@@ -1,0 +1,1 @@
+"""crfseg-lite: a compact two-stage detector in the design of CRFSEG."""

@@ -1,0 +1,52 @@
+"""Running a bundle's networks: on one core with ONNX Runtime, or on CUDA with torch."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from slapline.models.bundle import Bundle
+
+Network = Callable[..., list[NDArray[Any]]]
+"""Takes and gives arrays whose first axis is the batch."""
+
+
+def on_cpu(bundle: Bundle, name: str) -> Network:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # Memory plans are kept for each input shape, and slaps come in endless shapes.
+    options.enable_mem_pattern = False
+    session = onnxruntime.InferenceSession(bundle.files[f"{name}.onnx"], options, ["CPUExecutionProvider"])
+    names = [entry.name for entry in session.get_inputs()]
+    return lambda *inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
+
+
+def on_cuda(bundle: Bundle, name: str) -> Network:
+    import numpy as np
+    import torch
+
+    from slapline.models.lite.networks import Networks
+
+    networks = Networks()
+    networks.load(bundle)
+    network = networks.get_submodule(name).eval().cuda()
+
+    def run(*inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        try:
+            # TF32 would move boxes away from the CPU's.
+            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                return [out.cpu().numpy() for out in network(*(torch.from_numpy(array).cuda() for array in inputs))]
+        except torch.OutOfMemoryError:
+            pass
+        torch.cuda.empty_cache()
+        half = len(inputs[0]) // 2
+        if not half:
+            return on_cpu(bundle, name)(*inputs)
+        parts = run(*(array[:half] for array in inputs)), run(*(array[half:] for array in inputs))
+        return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
+
+    return run

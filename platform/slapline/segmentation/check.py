@@ -1,0 +1,92 @@
+"""How far a labelled slap can be trusted, and what an examiner should look at."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from slapline.fingers import Hand, position_name
+from slapline.geometry import Box, Grey, mean_angle, wrap
+from slapline.results import Doubt, Reason
+from slapline.segmentation.label import Labelling
+from slapline.slaps import Declaration
+
+_HANDS = {Hand.RIGHT: "the right hand", Hand.LEFT: "the left hand", Hand.THUMBS: "thumbs"}
+
+# Lengths are in pixels at 500 ppi, and greys run from 0 to 255.
+_WIDEST_FINGER = 540
+_LEAST_CONTRAST = 14
+_DARKEST_VALLEYS = 45
+
+
+def confidence_of(labelling: Labelling) -> float:
+    return labelling.chance * _direction_chance(labelling) * math.prod(f.fit for f in labelling.fingers.values())
+
+
+def doubts(pixels: Grey, labelling: Labelling, declared: Declaration, threshold: float) -> list[Reason]:
+    """Empty if the slap may pass unseen. `pixels` and the boxes are at 500 ppi."""
+    reasons = [*_about_the_hand(labelling, declared), *_about_the_prints(pixels, labelling)]
+    if confidence_of(labelling) < threshold:
+        weakest = _weakest_point(labelling)
+        reasons += [] if any(reason.code == weakest.code for reason in reasons) else [weakest]
+    return reasons
+
+
+def _about_the_hand(labelling: Labelling, declared: Declaration) -> Iterator[Reason]:
+    hand, fingers = labelling.hand, labelling.fingers
+    extra = sum(found.score > 0.5 for found in labelling.left_over)
+    if extra > 1 or any(found.box.width > _WIDEST_FINGER for found in fingers.values()):
+        yield Reason(Doubt.NOT_A_SLAP, "This may be a whole card, a palm or rolled prints rather than one slap.")
+    elif extra:
+        yield Reason(Doubt.EXTRA_FINGER, "The image shows one more fingertip than was labelled.")
+    if declared.hand not in (None, hand):
+        said = _HANDS[declared.hand]
+        yield Reason(Doubt.HAND_MISMATCH, f"This was declared as {said}, but the image shows {_HANDS[hand]}.")
+    if missing := sorted(set(hand.positions) - declared.absent - set(fingers)):
+        yield Reason(Doubt.FINGER_MISSING, f"No print was found for the {_named(missing)}.")
+    if present := sorted(declared.absent & set(fingers)):
+        yield Reason(Doubt.EXTRA_FINGER, f"A print lies where the {_named(present)} was declared absent.")
+
+
+def _about_the_prints(pixels: Grey, labelling: Labelling) -> Iterator[Reason]:
+    boxes = {position: found.box for position, found in labelling.fingers.items()}
+    if cut := [p for p, box in boxes.items() if not 0.62 < box.height / box.width < 3.2]:
+        yield Reason(Doubt.CUT_OFF, f"Most of the {_named(cut)} is cut off.")
+    greys = {position: _ridge_and_valley(pixels, box) for position, box in boxes.items()}
+    if dark := [p for p, (_, valley) in greys.items() if valley < _DARKEST_VALLEYS]:
+        yield Reason(Doubt.TOO_DARK, f"The {_named(dark)} printed too dark to show ridges.")
+    if faint := [p for p, (ridge, valley) in greys.items() if valley - ridge < _LEAST_CONTRAST and p not in dark]:
+        yield Reason(Doubt.TOO_FAINT, f"The {_named(faint)} printed too faintly to show ridges.")
+
+
+def _weakest_point(labelling: Labelling) -> Reason:
+    fingers = labelling.fingers
+    loosest = min(fingers, key=lambda position: fingers[position].fit * fingers[position].score)
+    box_chance = math.prod(found.fit for found in fingers.values()) * fingers[loosest].score
+    points = [
+        (box_chance, Doubt.BOX_UNSURE, f"Check the box of the {_named([loosest])}."),
+        (_direction_chance(labelling), Doubt.DIRECTION_UNSURE, "It is unsure which way the fingers point."),
+        (labelling.chance, Doubt.HAND_UNSURE, "It is unsure which hand this is, or which finger is which."),
+    ]
+    return Reason(*min(points, key=lambda point: point[0])[1:])
+
+
+def _direction_chance(labelling: Labelling) -> float:
+    """The fingers share one direction, so one that is unsure of it borrows from the rest, unless it points away."""
+    found = labelling.fingers.values()
+    heading = mean_angle([each.box.angle for each in found])
+    if any(abs(wrap(each.box.angle - heading)) > 50 for each in found):
+        return 0.3
+    return sum(each.direction for each in found) / len(found)
+
+
+def _ridge_and_valley(pixels: Grey, box: Box) -> tuple[int, int]:
+    """The dark and the light greys of the middle of a fingertip."""
+    reach = max(0.35 * float(box.size.min()), 4)
+    left, top = np.clip(box.centre - reach, 0, np.subtract(pixels.shape[::-1], 1)).astype(int)
+    greys = np.sort(pixels[top : top + int(2 * reach) : 3, left : left + int(2 * reach) : 3], axis=None, kind="stable")
+    return int(greys[len(greys) // 50]), int(greys[-len(greys) // 20])
+
+
+def _named(positions: Iterable[int]) -> str:
+    return " and ".join(map(position_name, positions))

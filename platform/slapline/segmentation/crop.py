@@ -1,0 +1,49 @@
+"""An upright picture of each finger, at the source's resolution."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from slapline.fingers import Finger
+from slapline.geometry import Box, Floats, Grey, for_opencv
+
+_WHITE = 255
+_MASK_STEP = 6
+
+
+def crop_fingers(pixels: Grey, fingers: Sequence[Finger]) -> list[Grey]:
+    """White stands where a box overhangs the image, and where a neighbouring finger reaches into it."""
+    return [_crop(pixels, finger.box, [f.box for f in fingers if f is not finger]) for finger in fingers]
+
+
+def _crop(pixels: Grey, box: Box, neighbours: Sequence[Box]) -> Grey:
+    size = max(1, round(box.width)), max(1, round(box.height))
+    to_source = for_opencv(Box(box.cx, box.cy, *size, box.angle).upright_map())
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    crop = np.asarray(cv2.warpAffine(pixels, to_source, size, flags=flags, borderValue=(_WHITE,)), dtype=np.uint8)
+    if near := [other for other in neighbours if _may_reach(other, box)]:
+        x, y = (((np.arange(count) + 0.5) / count - 0.5) for count in np.array(size) // _MASK_STEP + 1)
+        points = box.to_image(np.stack(np.meshgrid(x, y), axis=2) * size)
+        own = _distance(box, points)
+        claim = np.max([_claim(other, points, own) for other in near], axis=0).astype(np.float32)
+        crop[cv2.resize(claim, size) > 0] = _WHITE
+    return crop
+
+
+def _may_reach(neighbour: Box, box: Box) -> bool:
+    x, y = neighbour.to_upright(box.corners()).T
+    return bool(x.min() < neighbour.width / 2 and x.max() > -neighbour.width / 2 and y.max() > -neighbour.height / 2)
+
+
+def _claim(neighbour: Box, points: Floats, own: Floats) -> Floats:
+    """Positive where a point is the neighbour's. Its lower joints have no box, so they claim only the crop's rim."""
+    theirs = _distance(neighbour, points)
+    below_crease = neighbour.to_upright(points)[..., 1] > neighbour.height / 2
+    return np.minimum(np.minimum(own, 1) - theirs, own - np.where(below_crease, 0.95, 0))
+
+
+def _distance(box: Box, points: Floats) -> Floats:
+    """1 on the outline of a finger that has the box's width, a round tip, and no end towards the palm."""
+    x, y = np.moveaxis(box.to_upright(points) / (box.size / 2), -1, 0)
+    return np.cbrt(np.abs(x * x * x) - np.minimum(y * y * y, 0))

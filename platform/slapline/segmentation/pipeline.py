@@ -1,0 +1,71 @@
+"""The whole way from pixels to labelled boxes. The library, the command line, the workers and the evaluator use it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from slapline.fingers import Finger, Hand
+from slapline.models.detector import Detector
+from slapline.results import Doubt, Reason, Result, Status
+from slapline.segmentation.check import confidence_of, doubts
+from slapline.segmentation.label import label
+from slapline.segmentation.scale import SCANNER_PPIS, at_standard_ppi, suggested_ppi
+from slapline.slaps import STANDARD_PPI, Slap
+
+DEFAULT_THRESHOLD = 0.7
+"""A slap whose confidence is lower goes to review."""
+
+_NO_FINGER = Reason("no_finger", "No fingertip was found in the image.")
+_SMALLEST_SIDE = 48
+_USUAL_WIDTHS = {Hand.RIGHT: (185, 340), Hand.LEFT: (185, 340), Hand.THUMBS: (235, 410)}
+"""Of an adult's fingertips on average, in pixels at 500 ppi."""
+
+
+def segment_slaps(slaps: Sequence[Slap], detector: Detector, threshold: float = DEFAULT_THRESHOLD) -> list[Result]:
+    results = _at(slaps, [slap.ppi or STANDARD_PPI for slap in slaps], detector, threshold)
+    return [_with_resolution_checked(*pair, detector, threshold) for pair in zip(slaps, results, strict=True)]
+
+
+def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, threshold: float) -> list[Result]:
+    """The results if the slaps have these resolutions."""
+    scaled = {
+        index: Slap(at_standard_ppi(slap.pixels, ppi), STANDARD_PPI, slap.declared)
+        for index, (slap, ppi) in enumerate(zip(slaps, ppis, strict=True))
+        if min(slap.pixels.shape) * STANDARD_PPI / ppi >= _SMALLEST_SIDE
+    }
+    results = [Result(Status.FAILED, (_NO_FINGER,), ppi=ppi, model=detector.name) for ppi in ppis]
+    for (index, slap), detections in zip(scaled.items(), detector.detect(list(scaled.values())), strict=True):
+        if labelling := label(detections, slap.declared):
+            reasons = tuple(doubts(slap.pixels, labelling, slap.declared, threshold))
+            fingers = tuple(
+                Finger(position, found.box.scaled(ppis[index] / STANDARD_PPI), found.score * found.fit)
+                for position, found in labelling.fingers.items()
+                if position not in slap.declared.absent
+            )
+            status = Status.REVIEW if reasons else Status.OK
+            confidence = confidence_of(labelling)
+            results[index] = Result(status, reasons, labelling.hand, fingers, confidence, ppis[index], detector.name)
+    return results
+
+
+def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, threshold: float) -> Result:
+    """A sure result with fingers of the usual size proves the resolution. Otherwise the ridges decide."""
+    assumed = slap.ppi or STANDARD_PPI
+    if result.status is Status.OK and result.hand and result.fingers:
+        least, greatest = _USUAL_WIDTHS[result.hand]
+        if least < fmean(finger.box.width for finger in result.fingers) * STANDARD_PPI / assumed < greatest:
+            return result
+    ppi = suggested_ppi(slap.pixels, assumed)
+    if ppi == assumed:
+        return result
+    (second,) = _at([slap], [ppi], detector, threshold)
+    best = max(
+        second, result, key=lambda each: sum(finger.confidence for finger in each.fingers) + 0.5 * (each is second)
+    )
+    if not best.fingers:
+        return result
+    if best is second and slap.ppi is None and ppi in SCANNER_PPIS:
+        return second
+    given = f"The resolution is given as {slap.ppi:g} ppi" if slap.ppi else "The file gives no resolution"
+    doubt = Reason(Doubt.RESOLUTION_DOUBT, f"{given}, but the ridges suggest about {ppi:g} ppi.")
+    return replace(best, status=Status.REVIEW, reasons=(doubt, *best.reasons))

@@ -1,0 +1,64 @@
+"""Bringing a slap to 500 ppi, and telling its resolution from its ridges."""
+
+import cv2
+import numpy as np
+
+from slapline.geometry import Grey
+from slapline.slaps import STANDARD_PPI, Slap
+
+SCANNER_PPIS = (500, 1000)
+
+# Pixels from ridge to ridge at 500 ppi.
+_USUAL_PERIOD = 9.4
+_LEAST_PERIOD, _GREATEST_PERIOD = 5.2, 13.2
+
+_TILE, _TILES = 128, 24
+
+
+def at_standard_ppi(pixels: Grey, ppi: float) -> Grey:
+    if ppi == STANDARD_PPI:
+        return pixels
+    factor = STANDARD_PPI / ppi
+    method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method), dtype=np.uint8)
+
+
+def resolution_of(slap: Slap) -> float:
+    """The slap's own resolution, or else the one that its ridges suggest."""
+    return slap.ppi or suggested_ppi(slap.pixels, STANDARD_PPI)
+
+
+def suggested_ppi(pixels: Grey, assumed: float) -> float:
+    """`assumed`, unless no hand has ridges so fine or so coarse at that resolution."""
+    period = ridge_period(pixels)
+    if period is None:
+        return assumed
+    for ppi in (assumed, *SCANNER_PPIS):
+        if _LEAST_PERIOD <= period * STANDARD_PPI / ppi <= _GREATEST_PERIOD:
+            return ppi
+    return max(250, round(STANDARD_PPI * period / _USUAL_PERIOD / 250) * 250)
+
+
+def ridge_period(pixels: Grey) -> float | None:
+    """In pixels: the median over the most textured tiles. None if too few of them show stripes."""
+    rows, columns = np.array(pixels.shape) // _TILE
+    tiles = pixels[: rows * _TILE, : columns * _TILE].reshape(rows, _TILE, columns, _TILE).swapaxes(1, 2)
+    if not tiles.size:
+        return None
+    # The median step between nearby pixels is large on ridges, and small on printing, which is mostly flat.
+    samples = tiles[:, :, ::8, ::4].astype(np.int16)
+    steps = np.abs(np.diff(samples, axis=2)[..., 1:]) + np.abs(np.diff(samples, axis=3)[:, :, 1:])
+    texture = np.median(steps.reshape(rows * columns, -1), axis=1)
+    chosen = [index for index in np.argsort(-texture)[:_TILES] if texture[index] > 0.3 * texture.max()]
+    window = cv2.createHanningWindow((_TILE, _TILE), cv2.CV_32F)
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(_TILE), np.fft.fftfreq(_TILE))).astype(np.float32)
+    periods = []
+    for index in chosen:
+        tile = tiles[divmod(index, columns)].astype(np.float32)
+        power = np.abs(np.fft.rfft2((tile - tile.mean()) * window)) ** 2
+        # Weighting by frequency sets aside the slow changes of pressure.
+        power = cv2.blur(power * frequency * ((frequency > 1 / 45) & (frequency < 1 / 3)), (3, 3))
+        peak = frequency.flat[power.argmax()]
+        if power.max() > 25 * power.mean() and peak > 1 / 40:
+            periods.append(1 / peak)
+    return float(np.median(periods)) if len(periods) >= 3 else None

@@ -1,0 +1,53 @@
+"""A folder of synthetic slaps, drawn on all cores."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import LABELS, save_slap, write_labels
+from slapline.results import InputError
+from slapline.slaps import STANDARD_PPI
+from slapline.synthesis.prints import Print
+from slapline.synthesis.slap import draw_sitting, draw_slap
+
+_SLAPS_PER_SEED = 1 << 20
+
+_options: dict[str, Any] = {}
+"""Set once in each process, since the prints are too large to send with every slap."""
+
+
+def write_slaps(
+    out: Path,
+    count: int,
+    seed: int,
+    *,
+    prints: Sequence[Print] = (),
+    plain: bool = False,
+    ppi: int = STANDARD_PPI,
+    jobs: int | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> None:
+    if any(path.name != LABELS and not path.match("synthetic-*.png") for path in out.glob("*")):
+        raise InputError("folder_in_use", f"{out} holds other files, whose labels would be lost. Name an empty folder.")
+    annotations = []
+    options = {"prints": prints, "plain": plain, "ppi": ppi}
+    with ProcessPoolExecutor(jobs, initializer=_start, initargs=(options,)) as pool:
+        for annotation in pool.map(_write, [out] * count, [seed] * count, range(count), chunksize=4):
+            annotations.append(annotation)
+            on_progress(len(annotations) / count)
+    write_labels(out, annotations)
+
+
+def _start(options: dict[str, Any]) -> None:
+    cv2.setNumThreads(0)
+    _options.update(options)
+
+
+def _write(out: Path, seed: int, number: int) -> Annotation:
+    own_seed, name = seed * _SLAPS_PER_SEED + number, f"synthetic-{seed}-{number:05d}"
+    sitting, slap = draw_sitting(own_seed), draw_slap(own_seed, **_options)
+    return save_slap(out, f"{name}.png", slap, subject=name, age_group=sitting.age_group, capture=sitting.capture)

@@ -1,0 +1,96 @@
+"""Real single prints, prepared as fingertips for the synthesiser."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from slapline.formats.images import decode_image
+from slapline.geometry import Box, Grey, for_opencv
+from slapline.results import InputError
+from slapline.segmentation.scale import at_standard_ppi
+from slapline.slaps import STANDARD_PPI
+from slapline.synthesis.fields import Field, as_field
+
+_LEFT_HAND = re.compile(r"_(0?[6-9]|10)\.\w+$")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Print:
+    """An upright fingertip of a right hand that fills its fields, at 500 ppi."""
+
+    ink: Field
+    """From 0 on bare paper to 1 on the darkest ridges."""
+    ridges: Field
+    """The pattern alone, from about -1 to 1."""
+    outline: Grey
+
+
+def read_prints(folder: Path) -> list[Print]:
+    """The whole, clean fingertips among a folder's upright prints. A name ending in `_06` to `_10` is a left hand's."""
+    prints = []
+    for path in sorted(folder.rglob("*")):
+        try:
+            pixels, ppi = decode_image(path.read_bytes())
+        except (OSError, InputError):
+            continue
+        pixels = at_standard_ppi(pixels, ppi or STANDARD_PPI)
+        if prepared := _prepare(np.fliplr(pixels) if _LEFT_HAND.search(path.name) else pixels):
+            prints.append(prepared)
+    if not prints:
+        raise InputError("no_prints", f"{folder} holds no image of one whole, upright fingertip.")
+    return prints
+
+
+def _prepare(pixels: Grey) -> Print | None:
+    paper = float(np.percentile(pixels, 93))
+    ink = as_field(np.pad(np.clip(1 - pixels / max(paper, 1), 0, 1), 24))
+    band = as_field(cv2.GaussianBlur(ink, (0, 0), 1.0)) - as_field(cv2.GaussianBlur(ink, (0, 0), 4))
+    energy = np.sqrt(as_field(cv2.GaussianBlur(band * band, (0, 0), 5)))
+    contour = _silhouette(ink, energy)
+    if contour is None:
+        return None
+    outline = as_field(cv2.fillPoly(np.zeros(ink.shape, np.uint8), [contour], (255,)))
+    dark = float(np.percentile(ink[outline > 0], 90))
+    # A punched hole or bold printing would pass for part of the finger.
+    if (as_field(cv2.blur(ink, (7, 7))) > max(0.8, dark * 1.15)).sum() > 60 or dark > 0.93:
+        return None
+    box = _frame(contour)
+    if not (1.15 < box.height / box.width < 2.1 and box.width > 170 and abs(box.angle) < 14):
+        return None
+    to_source = for_opencv(box.upright_map())
+
+    def upright(field: Field) -> Field:
+        size = (round(box.width), round(box.height))
+        return as_field(cv2.warpAffine(field, to_source, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP))
+
+    ridges = np.clip(band / (1.3 * energy + 0.1 * np.percentile(energy, 80)), -1.2, 1.2)
+    return Print(np.clip(upright(ink) / dark, 0, 1.2), upright(ridges), (upright(outline) > 127).astype(np.uint8))
+
+
+def _silhouette(ink: Field, energy: Field) -> cv2.typing.MatLike | None:
+    """The contour of the ridged area, or None if it is ragged or runs off the image."""
+    tone = as_field(cv2.GaussianBlur(ink, (0, 0), 4))
+    covered = (energy > 0.36 * np.percentile(energy, 75)) | (tone > 0.6 * np.percentile(tone, 80))
+    # An opening with a wide disc, which drops handwriting and rules.
+    heart = cv2.distanceTransform(covered.astype(np.uint8), cv2.DIST_L2, 5) > 30
+    opened = (cv2.distanceTransform((~heart).astype(np.uint8), cv2.DIST_L2, 5) < 28).astype(np.uint8)
+    contours, _ = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if not contours:
+        return None
+    contour = max(contours, key=cv2.contourArea)
+    x, y = contour.reshape(-1, 2).T
+    off_image = (x < 28) | (x > ink.shape[1] - 29) | (y < 28)
+    solid = cv2.contourArea(contour) > 0.955 * cv2.contourArea(cv2.convexHull(contour))
+    return contour if solid and off_image.mean() < 0.06 else None
+
+
+def _frame(contour: cv2.typing.MatLike) -> Box:
+    """The tight box along the silhouette's long axis, trusted less the rounder the silhouette is."""
+    moments = cv2.moments(contour)
+    spread = moments["mu02"] - moments["mu20"]
+    trust = min(1.0, 3 * abs(spread) / (moments["mu02"] + moments["mu20"]))
+    angle = 0.8 * trust * float(np.degrees(np.arctan2(2 * moments["mu11"], spread))) / 2
+    return Box.around(contour.reshape(-1, 2) + 0.5, angle)

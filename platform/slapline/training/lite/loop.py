@@ -1,0 +1,95 @@
+"""The training loop. Its schedule follows the clock, so a run uses the minutes that it is given on any hardware."""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from slapline.models.bundle import Bundle
+from slapline.models.lite.export import to_bundle
+from slapline.models.lite.networks import Networks
+from slapline.models.loading import choose_device
+from slapline.synthesis.prints import read_prints
+from slapline.training.lite.batches import Batches
+from slapline.training.lite.losses import losses
+from slapline.training.run import Progress, Run
+
+_REPORT_SECONDS = 3
+_CHECKPOINT_SECONDS = 30
+
+
+def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
+    device, seconds = choose_device(), 60 * (run.minutes or recipe["minutes"])
+    torch.manual_seed(run.seed)
+    networks = Networks()
+    if run.start:
+        networks.load(run.start)
+    networks.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # Small batches would only spoil the statistics that batch normalisation gathered in the long run.
+    networks.train(run.start is None or recipe["batch_size"] >= 32)
+    optimiser = _optimiser(networks, recipe["weight_decay"])
+    step, spent = 0, 0.0
+    if run.checkpoint.exists():
+        saved = torch.load(run.checkpoint, map_location=device, weights_only=True)
+        networks.load_state_dict(saved["networks"])
+        optimiser.load_state_dict(saved["optimiser"])
+        step, spent = saved["step"], saved["spent"]
+
+    torch.backends.cudnn.benchmark = True
+    half_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    began, reported, checkpointed = None, spent, spent
+    recent: list[torch.Tensor] = []
+    for batch in _loader(recipe, run, device, step):
+        began = began or time.monotonic() - spent
+        for group in optimiser.param_groups:
+            group["lr"] = recipe["learning_rate"] * min((step + 1) / 100, 1, max(0.0, 1 - spent / seconds) / 0.6)
+        with torch.autocast(device, torch.bfloat16, enabled=half_precision):
+            parts = losses(networks, {key: value.to(device, non_blocking=True) for key, value in batch.items()})
+        values = torch.stack(list(parts.values()))
+        optimiser.zero_grad()
+        torch.autograd.backward(values.sum())
+        torch.nn.utils.clip_grad_norm_(networks.parameters(), 10)
+        optimiser.step()
+        recent.append(values.detach())
+        step, spent = step + 1, time.monotonic() - began
+
+        finished = spent >= seconds
+        if finished or spent - reported >= _REPORT_SECONDS:
+            means = dict(zip(parts, torch.stack(recent).mean(0).tolist(), strict=True))
+            run.on_progress(Progress(step, min(1, spent / seconds), max(0, seconds - spent), means))
+            recent, reported = [], spent
+        if finished:
+            break
+        if spent - checkpointed >= min(_CHECKPOINT_SECONDS, seconds / 4):
+            state = {
+                "networks": networks.state_dict(),
+                "optimiser": optimiser.state_dict(),
+                "step": step,
+                "spent": spent,
+            }
+            partial = run.checkpoint.with_name(f"{run.checkpoint.name}.part")
+            torch.save(state, partial)
+            run.on_checkpoint(partial.replace(run.checkpoint))
+            checkpointed = spent
+    return to_bundle(
+        networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": seconds / 60, "steps": step}
+    )
+
+
+def _optimiser(networks: Networks, weight_decay: float) -> torch.optim.Optimizer:
+    matrices, rest = ([p for p in networks.parameters() if (p.dim() > 1) == wanted] for wanted in (True, False))
+    groups = [{"params": matrices, "weight_decay": weight_decay}, {"params": rest, "weight_decay": 0.0}]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+
+def _loader(recipe: Mapping[str, Any], run: Run, device: str, step: int) -> DataLoader[Any]:
+    prints = read_prints(Path(recipe["prints"])) if recipe["prints"] else []
+    settings = recipe["batch_size"], recipe["synthetic_share"], recipe["views_per_slap"]
+    # On a CPU the networks need every core themselves.
+    workers = len(os.sched_getaffinity(0)) - 1 if device == "cuda" else 0
+    batches = Batches(run.slaps, prints, *settings, seed=(run.seed, step))
+    return DataLoader(batches, batch_size=None, num_workers=workers, pin_memory=device == "cuda", in_order=not workers)
