@@ -375,6 +375,7 @@ def upgrade() -> None:
         sa.Column("dataset_id", sa.BigInteger(), nullable=False),
         sa.Column("part", sa.String(length=32), nullable=True),
         sa.Column("models", postgresql.JSONB(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=True),
         sa.Column("done", sa.Double(), server_default="0", nullable=False),
         sa.Column("slaps", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("headlines", postgresql.JSONB(), server_default="{}", nullable=False),
@@ -610,6 +611,18 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("slap_id", name=op.f("imported_annotations_pkey")),
     )
+    op.create_table(
+        "tool_boxes",
+        sa.Column("evaluation_id", sa.BigInteger(), nullable=False),
+        sa.Column("slap_id", sa.BigInteger(), nullable=False),
+        sa.Column("fingers", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["evaluation_id"], ["evaluations.id"], name=op.f("tool_boxes_evaluation_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["slap_id"], ["slaps.id"], name=op.f("tool_boxes_slap_id_fkey"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("evaluation_id", "slap_id", name=op.f("tool_boxes_pkey")),
+    )
+    op.create_index(op.f("tool_boxes_slap_id_idx"), "tool_boxes", ["slap_id"], unique=False)
     op.create_table(
         "training_runs",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
