@@ -1,16 +1,9 @@
-"""The direction in which a slap points, and turning it."""
-
-from collections.abc import Sequence
+"""Turning a whole slap."""
 
 import cv2
 import numpy as np
 
-from slapline.geometry import Box, Floats, Grey, for_opencv, rotation
-
-
-def mean_angle(boxes: Sequence[Box]) -> float:
-    """The mean of the boxes' directions, or 0 without any."""
-    return float(np.angle(np.exp(1j * np.radians([box.angle for box in boxes])).sum(), deg=True))
+from slapline.geometry import Floats, Grey, for_opencv, rotation
 
 
 def paper_grey(pixels: Grey) -> int:
