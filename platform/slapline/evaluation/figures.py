@@ -9,7 +9,7 @@ import numpy as np
 from slapline.evaluation.intervals import Estimate, mean, percentage
 from slapline.evaluation.metrics import Outcome
 from slapline.formats.annotations.annotation import SIDES, Annotation
-from slapline.turning import mean_angle
+from slapline.geometry import mean_angle
 
 ROTATIONS = {15: "0-15", 45: "15-45", 75: "45-75", 105: "75-105", 180: "105-180"}
 """By its upper end, each band of degrees by which a slap is turned from upright, either way."""
@@ -22,7 +22,7 @@ UNKNOWN = "unknown"
 def rotation_band(annotation: Annotation) -> str | None:
     if not annotation.fingers:
         return None
-    degrees = abs(mean_angle([finger.box for finger in annotation.fingers]))
+    degrees = abs(mean_angle([finger.box.angle for finger in annotation.fingers]))
     return next(band for end, band in ROTATIONS.items() if degrees <= end)
 
 

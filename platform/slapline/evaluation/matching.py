@@ -1,21 +1,17 @@
 """The papers' matching experiment: do the crops still identify people? MINDTCT and Bozorth3 come from nbis-py."""
 
-import importlib.util
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from slapline.formats.annotations.annotation import Annotation
-from slapline.geometry import Grey
-from slapline.slaps import STANDARD_PPI
+from slapline.formats.quality import nfiq2_available
 
 FAR = 0.001
 IMPOSTORS_PER_PRINT = 20
@@ -27,9 +23,6 @@ Print = tuple[int, int]
 Pair = tuple[Print, Print]
 Template = Any
 """nbis-py's Minutiae."""
-
-# MINDTCT crashes the process on an image of only a few of its blocks.
-_MIN_SIDE = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,21 +58,9 @@ def why_not(trials: Trials) -> str | None:
         return "No subject has two slaps of one hand, so there is nothing to match."
     if not trials.impostors:
         return "Matching needs at least two subjects."
-    if importlib.util.find_spec("nbis") is None:
+    if not nfiq2_available():
         return "Matching needs the package nbis-py: install slapline[nbis]."
     return None
-
-
-def template(crop: Grey, ppi: float) -> Template | None:
-    import nbis
-
-    factor = STANDARD_PPI / ppi
-    padded = np.pad(crop, [(0, max(0, math.ceil(_MIN_SIDE / factor) - n)) for n in crop.shape], constant_values=255)
-    standard = cv2.resize(padded, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-    try:
-        return _extractor().extract_minutiae(cv2.imencode(".png", standard)[1].tobytes())
-    except nbis.NbisError:
-        return None
 
 
 def compare(pair: Pair, templates: Mapping[Print, Template | None]) -> int:
@@ -102,11 +83,3 @@ def roc(mated_scores: ArrayLike, impostor_scores: ArrayLike) -> list[tuple[float
     mated, impostors = np.asarray(mated_scores), np.asarray(impostor_scores)
     impostors = impostors[impostors != REJECTED]
     return [(float((impostors > t).mean()), float((mated > t).mean())) for t in np.unique(impostors)[::-1]]
-
-
-@cache
-def _extractor() -> Any:
-    import nbis
-
-    options = {"get_center": False, "check_fingerprint": False, "compute_nfiq2": False}
-    return nbis.new_nbis_extractor(nbis.NbisExtractorSettings(min_quality=0.0, ppi=None, **options))

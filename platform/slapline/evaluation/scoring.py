@@ -13,11 +13,13 @@ from slapline.evaluation.metrics import Outcome
 from slapline.fingers import Finger
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import AnnotatedFolder
+from slapline.formats.quality import minutiae
 from slapline.models.detector import Detector
 from slapline.models.nfseg import Nfseg
 from slapline.segmentation.crop import crop_fingers
 from slapline.segmentation.pipeline import segment_slaps
-from slapline.slaps import STANDARD_PPI, Slap
+from slapline.segmentation.scale import resolution_of
+from slapline.slaps import Slap
 
 Scores = dict[str, Any]
 """As docs/evaluation.md describes them. They can be written as JSON."""
@@ -82,22 +84,23 @@ def _segmented(
     templates: dict[Print, Template | None] = {}
     for index, annotation in enumerate(folder.annotations):
         slap = folder[index].slap
-        found = _fingers(model, slap, annotation)
-        ppi = slap.ppi or STANDARD_PPI
+        ppi = resolution_of(slap)
+        found = _fingers(model, slap, ppi, annotation)
         outcomes.append(Outcome.of(annotation, found, ppi))
         if with_templates and annotation.subject:
             for finger, crop in zip(found, crop_fingers(slap.pixels, found), strict=True):
-                templates[index, finger.position] = matching.template(crop, ppi)
+                templates[index, finger.position] = minutiae(crop, ppi)
         on_progress((index + 1) / len(folder))
     return outcomes, templates
 
 
-def _fingers(model: Detector | Boxes, slap: Slap, annotation: Annotation) -> Sequence[Finger]:
+def _fingers(model: Detector | Boxes, slap: Slap, ppi: float, annotation: Annotation) -> Sequence[Finger]:
     """As in the paper, nfseg is told the hand, and our own models get the image alone."""
     if isinstance(model, Mapping):
         return model.get(annotation.file, ())
     if isinstance(model, Nfseg):
-        return model.fingers(slap, annotation.hand, ink=annotation.capture == "ink") if annotation.hand else ()
+        told = Slap(slap.pixels, ppi)
+        return model.fingers(told, annotation.hand, ink=annotation.capture == "ink") if annotation.hand else ()
     return segment_slaps([Slap(slap.pixels, slap.ppi)], model)[0].fingers
 
 

@@ -10,12 +10,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from slapline.geometry import mean_angle
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection, Detector
 from slapline.models.loading import load_detector
 from slapline.models.rcnn.detector import Rcnn
+from slapline.segmentation.turning import turned
 from slapline.slaps import Slap
-from slapline.turning import mean_angle, turned
 
 
 class Cfseg:
@@ -26,7 +27,8 @@ class Cfseg:
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
         levelled, ways_back = [], []
         for slap, rough in zip(slaps, self._leveller.detect(slaps), strict=True):
-            pixels, affine = turned(slap.pixels, -mean_angle([tip.box for tip in rough if tip.score > 0.5]))
+            angle = mean_angle([tip.box.angle for tip in rough], [tip.score for tip in rough])
+            pixels, affine = turned(slap.pixels, -angle)
             levelled.append(replace(slap, pixels=pixels))
             ways_back.append(np.asarray(cv2.invertAffineTransform(affine), dtype=np.float64))
         return [

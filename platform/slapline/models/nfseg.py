@@ -7,13 +7,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from slapline.fingers import POSITIONS, Finger, Hand
+from slapline.formats.images import encode_image
 from slapline.geometry import Box, wrap
 from slapline.models.detector import Detection
 from slapline.results import InputError
+from slapline.segmentation.scale import at_standard_ppi
 from slapline.slaps import STANDARD_PPI, Slap
 
 _ROW = re.compile(r"_(\d+)\.raw -> e (\d+) sw (\d+) sh (\d+) sx (-?\d+) sy (-?\d+) th (\S+)")
@@ -43,10 +44,9 @@ class Nfseg:
 
     def fingers(self, slap: Slap, hand: Hand, ink: bool = False) -> list[Finger]:
         """nfseg's own answer, with its search for the angle on. Where it fails there are no fingers."""
-        factor = STANDARD_PPI / (slap.ppi or STANDARD_PPI)
-        pixels = cv2.resize(slap.pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+        ppi = slap.ppi or STANDARD_PPI
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "slap.png").write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+            Path(scratch, "slap.png").write_bytes(encode_image(at_standard_ppi(slap.pixels, ppi), STANDARD_PPI))
             command = [self._program, str(hand.code), str(int(ink)), "1", "3", "1", "slap.png"]
             try:
                 output = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=_SECONDS).stdout
@@ -55,7 +55,7 @@ class Nfseg:
         return [
             Finger(
                 _PLAIN_THUMBS.get(int(position), int(position)),
-                Box(float(cx), float(cy), float(width), float(height), wrap(float(angle))).scaled(1 / factor),
+                Box(float(cx), float(cy), float(width), float(height), wrap(float(angle))).scaled(ppi / STANDARD_PPI),
                 1.0 if flag == "0" else _FLAGGED,
             )
             for position, flag, width, height, cx, cy, angle in _ROW.findall(output)

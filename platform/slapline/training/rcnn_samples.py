@@ -7,14 +7,15 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from slapline.fingers import Finger, mirrored_position
-from slapline.geometry import Floats, Grey, for_opencv, rotation
+from slapline.geometry import Floats, Grey, for_opencv, mean_angle, rotation
 from slapline.models.rcnn.detector import shrunk
 from slapline.models.rcnn.network import STRIDE
 from slapline.models.rcnn.settings import Settings
-from slapline.slaps import STANDARD_PPI, AnnotatedSlap
+from slapline.segmentation.scale import resolution_of
+from slapline.segmentation.turning import paper_grey
+from slapline.slaps import AnnotatedSlap
 from slapline.synthesis.slap import draw_slap
 from slapline.training.run import Run
-from slapline.turning import mean_angle, paper_grey
 
 _CACHE_BYTES = 256 << 20
 # Far above the seeds of folders that people synthesise to test on.
@@ -52,14 +53,14 @@ class Samples(Dataset[Sample]):
         return slap
 
     def _small(self, annotated: AnnotatedSlap) -> Sample:
-        factor = self._settings.ppi / (annotated.slap.ppi or STANDARD_PPI)
+        factor = self._settings.ppi / resolution_of(annotated.slap)
         fingers = tuple(replace(finger, box=finger.box.scaled(factor)) for finger in annotated.fingers)
         return Sample(shrunk(annotated.slap.pixels, factor), fingers)
 
     def _augmented(self, slap: Sample, rng: np.random.Generator) -> Sample:
         """Each slap is levelled before it is turned, as the papers' were."""
         settings, mirror = self._settings, rng.random() < 0.5
-        angle = rng.uniform(-settings.turn, settings.turn) - mean_angle([finger.box for finger in slap.fingers])
+        angle = rng.uniform(-settings.turn, settings.turn) - mean_angle([finger.box.angle for finger in slap.fingers])
         smallest, largest = settings.scales
         linear = np.diag([-1 if mirror else 1, 1]) @ rotation(angle) * rng.uniform(smallest, largest)
         affine = np.column_stack([linear, self._shift(slap, linear, rng)])

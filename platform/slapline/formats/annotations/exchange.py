@@ -19,7 +19,7 @@ from slapline.formats.names import Stems
 from slapline.formats.output import write_file
 from slapline.formats.records import csv_cell
 from slapline.results import InputError, Reason
-from slapline.slaps import STANDARD_PPI
+from slapline.segmentation.scale import resolution_of
 
 FORMATS = {"slapline": native, "coco": coco, "yolo": yolo, "voc": voc, "slapseg": slapseg}
 """In each module, `sources` lists a tree's annotation files, `read` gives the entries of one of them, and `write` turns
@@ -88,7 +88,7 @@ def exported(folder: AnnotatedFolder, format: str) -> Iterator[tuple[str, bytes]
     stems, written = Stems(), []
     for annotation, annotated in zip(folder.annotations, folder, strict=True):
         file, slap = f"images/{stems.claim(annotation.file.removeprefix('images/'))}.png", annotated.slap
-        yield file, encode_image(slap.pixels, slap.ppi or STANDARD_PPI)
+        yield file, encode_image(slap.pixels, resolution_of(slap))
         written.append((replace(annotation, file=file, ppi=slap.ppi), slap.pixels.shape[1], slap.pixels.shape[0]))
     yield from ((name, text.encode()) for name, text in module.write(written).items())
     if module is not native:

@@ -15,8 +15,8 @@ from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection
 from slapline.models.rcnn import network
 from slapline.models.rcnn.settings import Settings
+from slapline.segmentation.turning import paper_grey
 from slapline.slaps import STANDARD_PPI, Slap
-from slapline.turning import paper_grey
 
 _BATCH_ON_CUDA = 8
 _MAX_OVERLAP = 0.2
