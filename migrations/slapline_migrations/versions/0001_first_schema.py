@@ -354,7 +354,6 @@ def upgrade() -> None:
         sa.Column("slap_id", sa.BigInteger(), nullable=True),
         sa.Column("batch_id", sa.BigInteger(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=True),
-        sa.Column("before", sa.DateTime(timezone=True), nullable=True),
         sa.Column("requested_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=True),
