@@ -17,7 +17,7 @@ REPEATS = {
 def next_time(first: datetime, zone: ZoneInfo, repeat: str, after: datetime) -> datetime | None:
     """The first due time later than `after`, in UTC, or None when there is no more.
 
-    `first` is a wall-clock time in `zone`, and repeats keep it across changes of the clocks. A time that the clocks skip
+    `first` is a wall-clock time in `zone`, and repeats keep it across changes of the clocks. A time that they skip
     comes that much later, and one that they repeat counts once. The 31st becomes the last day of a shorter month.
     """
     step = REPEATS[repeat]

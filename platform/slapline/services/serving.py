@@ -1,7 +1,5 @@
 """Which model is in service, and how a worker gets hold of a model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,23 +45,20 @@ def needs(session: Session, name: str) -> list[str]:
     return ["detectron2"] if model and model.kind != "crfseg-lite" else []
 
 
-@contextmanager
-def bundle_file(name: str) -> Iterator[Path]:
+def bundle(name: str) -> Bundle:
     with transaction() as session:
         model = stored(session, name)
     if model is None:
-        yield BUNDLED
-        return
+        return Bundle.read(BUNDLED)
     with TemporaryDirectory() as folder:
-        path = Path(folder, f"{model.name}.zip")
+        path = Path(folder, f"{name}.zip")
         objects.download(model.key, path)
-        yield path
+        return Bundle.read(path)
 
 
 # A name holds a digest of its weights, so an entry never goes stale.
 @lru_cache(maxsize=2)
 def detector(name: str, device: str) -> Detector:
-    from slapline.models.loading import load_detector
+    from slapline.models.loading import detector_of  # Web servers are spared ONNX Runtime.
 
-    with bundle_file(name) as path:
-        return load_detector(path, device)
+    return detector_of(bundle(name), device)

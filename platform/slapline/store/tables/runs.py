@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import DateTime, ForeignKey
+from sqlalchemy import JSON, DateTime, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from slapline.store.tables.base import Base, Count, Flag, Id, Now, ObjectKey
@@ -57,16 +57,34 @@ class Evaluation(Base):
     part: Mapped[Part | None]
     """None takes all parts."""
     models: Mapped[list[str]]
+    tool: Mapped[str | None]
+    """The name of another tool, whose boxes came in a file."""
 
     done: Mapped[float] = mapped_column(server_default="0")
     slaps: Mapped[Count]
     headlines: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     """By model, the percentage of fingers that it got right."""
-    report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """Without its worst cases, which must go when their slaps go."""
+    report: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)
+    """Without its worst cases. JSONB would lose the order of its keys."""
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
     dataset: Mapped[Dataset] = relationship(lazy="joined", innerjoin=True)
+
+
+class ToolBoxes(Base):
+    __tablename__ = "tool_boxes"
+
+    evaluation_id: Mapped[int] = mapped_column(ForeignKey("evaluations.id", ondelete="CASCADE"), primary_key=True)
+    slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), primary_key=True, index=True)
+    fingers: Mapped[list[dict[str, Any]]]
+
+
+class Chart(Base):
+    __tablename__ = "charts"
+
+    evaluation_id: Mapped[int] = mapped_column(ForeignKey("evaluations.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    png: Mapped[bytes]
 
 
 class WorstCase(Base):

@@ -1,0 +1,102 @@
+"""An agency's annotated slaps on their way in and out, in the formats of other tools."""
+
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from slapline.formats.annotations import exchange
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import AnnotatedFolder
+from slapline.geometry import Grey
+from slapline.services import audit, batches, datasets, jobs, slaps
+from slapline.services.accounts import Caller
+from slapline.services.errors import ConflictError
+from slapline.store.database import transaction
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.datasets import DatasetItem
+from slapline.store.tables.jobs import UNFINISHED, Job, Queue
+from slapline.store.tables.slaps import StoredSlap
+
+IMPORT = "import_annotations"
+
+
+def start_import(session: Session, batch: Batch, format: str | None = None) -> Job:
+    """Read the annotations among the files that an annotated batch holds. Asking twice starts one import."""
+    if not batches.lock_unless_cancelled(session, batch.id).annotated:
+        raise ConflictError("not_annotated", "This batch was not made for annotated slaps.")
+    if (latest := latest_import(session, batch)) and latest.state in UNFINISHED:
+        return latest
+    return jobs.enqueue(session, IMPORT, Queue.CHORES, {"format": format}, agency_id=batch.agency_id, batch_id=batch.id)
+
+
+def latest_import(session: Session, batch: Batch) -> Job | None:
+    return session.scalar(
+        select(Job).where(Job.batch_id == batch.id, Job.kind == IMPORT).order_by(Job.id.desc()).limit(1)
+    )
+
+
+def imports(session: Session, agency_id: int, limit: int) -> Sequence[Batch]:
+    """The agency's newest annotated batches."""
+    own = select(Batch).where(Batch.agency_id == agency_id, Batch.annotated)
+    return session.scalars(own.order_by(Batch.id.desc()).limit(limit)).all()
+
+
+def export(
+    session: Session, caller: Caller, format: str, *, batch_id: int | None = None, dataset_id: int | None = None
+) -> Iterator[bytes]:
+    """A zip of the caller's agency's annotated slaps: all, those of a batch, or those frozen in a dataset.
+
+    It is made as it is read, after the caller's commit, and never stored.
+    """
+    own = [StoredSlap.agency_id == caller.agency_id, *([StoredSlap.batch_id == batch_id] if batch_id else [])]
+    if dataset_id:
+        frozen = select(DatasetItem.slap_id, DatasetItem.subject, DatasetItem.entry).join(StoredSlap)
+        chosen = frozen.where(DatasetItem.dataset_id == dataset_id, *own)
+    else:
+        chosen = datasets.annotated(*own)
+    ids: dict[str, int] = {}
+    annotations = []
+    for row in sorted(session.execute(chosen.add_columns(StoredSlap.source)), key=lambda row: row.slap_id):
+        # A transaction gives its name to all of its slaps.
+        name = f"{row.slap_id}/{row.source}" if row.source in ids else row.source
+        ids[name] = row.slap_id
+        annotations.append(Annotation.from_json(name, row.entry | {"subject": row.subject}))
+    if not annotations:
+        raise ConflictError("no_annotations", "There is no imported or confirmed slap of your agency to export here.")
+    detail: dict[str, Any] = {"format": format, "slaps": len(annotations), "batch": batch_id, "dataset": dataset_id}
+    audit.record(session, audit.Action.EXPORT, caller, target="annotations", **detail)
+    return _zipped(exchange.exported(AnnotatedFolder(Path(), annotations, partial(_read, caller, ids)), format))
+
+
+def _read(caller: Caller, ids: Mapping[str, int], root: Path, file: str) -> tuple[Grey, float | None]:
+    with transaction() as session:
+        row = slaps.get(session, caller.agency_id, ids[file])
+    slap = slaps.load(row)
+    return slap.pixels, slap.ppi
+
+
+class _Pipe(list[bytes]):
+    """Takes what `zipfile` writes. It cannot seek, so `zipfile` never goes back to what has been sent."""
+
+    def write(self, data: bytes) -> int:
+        self.append(data)
+        return len(data)
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _zipped(files: Iterator[tuple[str, bytes]]) -> Iterator[bytes]:
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for name, content in files:
+            archive.writestr(name, content)
+            yield from pipe
+            pipe.clear()
+    yield from pipe

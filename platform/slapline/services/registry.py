@@ -1,0 +1,173 @@
+"""The registry of models: adding one, promoting it, and rolling back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.orm import Session
+
+from slapline.models.bundle import BUNDLED, Bundle
+from slapline.results import InputError
+from slapline.services import audit, fleet, serving
+from slapline.services.accounts import Caller
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.store import keys
+from slapline.store.database import transaction
+from slapline.store.staging import Staging, discard, staging
+from slapline.store.tables.datasets import Dataset
+from slapline.store.tables.jobs import Queue
+from slapline.store.tables.models import Model, Promotion
+from slapline.store.tables.runs import Evaluation
+from slapline.training.recipe import KINDS
+
+_PROMOTION_LOCK = 0x51AA
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    name: str
+    kind: str
+    origin: str
+    """One of bundled, trained and uploaded."""
+    in_service: bool
+    recipe: Mapping[str, Any]
+    size: int
+    evaluations: Sequence[Evaluation]
+    """The finished ones that scored it, newest first."""
+    dataset: Dataset | None = None
+    parent: str | None = None
+    created_at: datetime | None = None
+
+
+def versions(session: Session) -> list[Version]:
+    """Newest first, and the bundled model last."""
+    current = serving.in_service(session)
+    finished = session.scalars(select(Evaluation).where(Evaluation.slaps > 0).order_by(Evaluation.id.desc())).all()
+
+    def version(name: str, kind: str, origin: str, recipe: Mapping[str, Any], size: int, **more: Any) -> Version:
+        scored = [evaluation for evaluation in finished if name in evaluation.headlines]
+        return Version(name, kind, origin, name == current, recipe, size, scored, **more)
+
+    listed = [
+        version(
+            model.name,
+            model.kind,
+            "trained" if model.dataset else "uploaded",
+            model.recipe,
+            model.size,
+            dataset=model.dataset,
+            parent=model.parent,
+            created_at=model.created_at,
+        )
+        for model in session.scalars(select(Model).order_by(Model.created_at.desc()))
+        if model.name != serving.bundled_name()
+    ]
+    bundled = Bundle.read(BUNDLED)
+    return [*listed, version(bundled.name, bundled.kind, "bundled", bundled.recipe, BUNDLED.stat().st_size)]
+
+
+def get(session: Session, name: str) -> Version:
+    if found := next((version for version in versions(session) if version.name == name), None):
+        return found
+    raise NotFoundError("There is no such model.")
+
+
+def stage(staged: Staging, bundle: Bundle) -> dict[str, Any]:
+    """Write a bundle to the object store, and give the columns for `add`."""
+    key = f"{keys.ROOT}models/{bundle.name}-{keys.tag()}"
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.zip")
+        bundle.write(path)
+        with path.open("rb") as file:
+            staged.put({key: file})
+        return {
+            "name": bundle.name,
+            "kind": bundle.kind,
+            "recipe": bundle.recipe,
+            "key": key,
+            "size": path.stat().st_size,
+        }
+
+
+def add(session: Session, staged: Staging, **columns: Any) -> None:
+    """The same weights again change nothing."""
+    staged.keep(session)
+    if not session.scalar(insert(Model).values(**columns).on_conflict_do_nothing().returning(Model.name)):
+        discard(session, [columns["key"]])
+
+
+def upload(path: Path) -> str:
+    """Add a bundle from elsewhere, and give its name."""
+    bundle = Bundle.read(path)
+    if bundle.kind not in KINDS or not isinstance(bundle.recipe, dict) or not bundle.files:
+        raise InputError("bad_model", f"The bundle holds no weights of {', '.join(KINDS)}.")
+    if bundle.name != serving.bundled_name():
+        with staging() as staged:
+            columns = stage(staged, bundle)
+            with transaction() as session:
+                add(session, staged, **columns)
+    return bundle.name
+
+
+def objection(session: Session, version: Version) -> str | None:
+    """Why a model should not replace the one in service, as a sentence."""
+    current = serving.in_service(session)
+    comparisons = [evaluation for evaluation in version.evaluations if current in evaluation.headlines]
+    if not comparisons:
+        return f"It has not been scored beside {current}, the model in service, on held-out slaps."
+    for evaluation in comparisons:
+        ours, theirs = evaluation.headlines[version.name], evaluation.headlines[current]
+        if ours < theirs:
+            return (
+                f"It is worse than {current}, the model in service: {ours:.2f}% against {theirs:.2f}% "
+                f"on {evaluation.slaps} held-out slaps of {evaluation.dataset.name}."
+            )
+    return None
+
+
+def promote(session: Session, caller: Caller, name: str, *, override: bool = False) -> None:
+    """Segment workers take it up with their next chunk of slaps."""
+    session.execute(select(func.pg_advisory_xact_lock(_PROMOTION_LOCK)))
+    version, replaced = get(session, name), serving.in_service(session)
+    if version.in_service:
+        return
+    _require_usable(session, version)
+    if (why_not := objection(session, version)) and not override:
+        raise ConflictError("promotion_refused", f"{name} was not promoted. {why_not}")
+    session.add(Promotion(model=None if version.origin == "bundled" else name, overridden=bool(why_not)))
+    audit.record(
+        session, audit.Action.PROMOTION, caller, target=f"model:{name}", replaced=replaced, overridden=bool(why_not)
+    )
+
+
+def _require_usable(session: Session, version: Version) -> None:
+    """No override helps here: every agency's batches would stop."""
+    workers = fleet.live_workers(session)
+    needs = serving.needs(session, version.name)
+    if not fleet.lack(workers, Queue.SEGMENT) and (lacking := fleet.lack(workers, Queue.SEGMENT, needs)):
+        raise ConflictError("cannot_serve", f"{version.name} cannot be served. {lacking}")
+    if version.origin == "uploaded" and not version.evaluations:
+        raise ConflictError("never_run", f"No worker has run {version.name} yet. Score it on any dataset first.")
+
+
+def previous(session: Session) -> str | None:
+    """The model that a rollback would bring back, or None if nothing has been promoted."""
+    standing = session.scalars(serving.STANDING.with_only_columns(Promotion.model).limit(2)).all()
+    return ([*standing, None][1] or serving.bundled_name()) if standing else None
+
+
+def roll_back(session: Session, caller: Caller, name: str) -> None:
+    """Undo the promotion of `name`. Naming it keeps a repeated request from undoing the promotion before."""
+    session.execute(select(func.pg_advisory_xact_lock(_PROMOTION_LOCK)))
+    latest = session.scalar(serving.STANDING.limit(1))
+    if not get(session, name).in_service:
+        raise ConflictError("not_in_service", f"{name} is not in service, so there is nothing to roll back.")
+    if latest is None:
+        raise ConflictError("nothing_to_undo", "No model was in service before this one.")
+    audit.record(session, audit.Action.ROLLBACK, caller, target=f"model:{name}", restored=previous(session))
+    latest.rolled_back_at = session.scalar(select(func.now()))

@@ -1,0 +1,9 @@
+"""Starts the retraining and re-scoring that is due."""
+
+from slapline.services import schedules
+
+SECONDS = 5
+
+
+def run() -> None:
+    schedules.fire_due()
