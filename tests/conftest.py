@@ -17,7 +17,7 @@ from slapline.local import process
 from slapline.local.servers import minio_server, postgres_server, redis_server
 from slapline.settings import settings as current_settings
 from slapline.store import database, objects, schema
-from tests.instances import Instance
+from tests.instances import Instance, configured
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -30,19 +30,6 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 BROWSER = os.environ.get("SLAPLINE_TEST_BROWSER") or shutil.which("chromium")
-
-
-@contextmanager
-def configured(**settings):
-    """Points this process, and those that it starts, at other settings."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in settings.items():
-            patch.setenv(f"SLAPLINE_{name.upper()}", str(value))
-        current_settings.cache_clear()
-        try:
-            yield
-        finally:
-            current_settings.cache_clear()
 
 
 @pytest.fixture(scope="session", autouse=True)

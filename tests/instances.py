@@ -5,11 +5,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from slapline.local.servers import free_port
+from slapline.settings import settings as current_settings
 
 SLAPLINE = [sys.executable, "-P", "-m", "slapline"]
+
+
+def variables(**settings):
+    return {f"SLAPLINE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def wait_for(condition, seconds=120, what=None):
@@ -21,6 +29,19 @@ def wait_for(condition, seconds=120, what=None):
     return found
 
 
+@contextmanager
+def configured(**settings):
+    """Points this process, and those that it starts, at other settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables(**settings).items():
+            patch.setenv(name, value)
+        current_settings.cache_clear()
+        try:
+            yield
+        finally:
+            current_settings.cache_clear()
+
+
 class Instance:
     """`with Instance(folder, lease_seconds=3) as instance:` runs it. Keywords are settings."""
 
@@ -30,8 +51,7 @@ class Instance:
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [*SLAPLINE, "up", "--port", str(self.port), *options]
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("SLAPLINE_")}
-        settings = {"data": self.data, "url": self.url, **settings}
-        self.env |= {f"SLAPLINE_{name.upper()}": str(value) for name, value in settings.items()}
+        self.env |= variables(data=self.data, url=self.url, **settings)
         self._output = Path(folder) / "up.log"
         self.process = None
 
@@ -61,7 +81,7 @@ class Instance:
 
     def call(self, *arguments, **settings):
         """Runs a `slapline` command against this instance."""
-        env = self.env | {f"SLAPLINE_{name.upper()}": str(value) for name, value in settings.items()}
+        env = self.env | variables(**settings)
         return subprocess.run([*SLAPLINE, *map(str, arguments)], env=env, capture_output=True, text=True, timeout=600)
 
     def run(self, *arguments, **settings):

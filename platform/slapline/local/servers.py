@@ -105,7 +105,7 @@ def redis_server(data: Path, password: str) -> Server:
         except redis.RedisError:
             return False
 
-    command = [programs.program_folder(programs.REDIS) / "redis-server", "redis.conf"]
+    command: list[str | Path] = [programs.program_folder(programs.REDIS) / "redis-server", "redis.conf"]
     return Server(Process("redis", command, data / "logs/redis.log", cwd=folder, answers=answers), url)
 
 

@@ -1,0 +1,69 @@
+"""`slapline check`, `backup` and `restore`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slapline.cli.guard import fail, needing_servers
+
+app = typer.Typer()
+
+PANEL = "Looking after the data"
+
+
+@app.command(rich_help_panel=PANEL)
+def check() -> None:
+    """Compare the database with the bucket. Prints each problem, and exits with 1 if there is any."""
+    from slapline.services.consistency import problems
+
+    count = 0
+    with needing_servers():
+        for problem in problems():
+            typer.echo(f"{problem.kind}: {problem.subject}")
+            count += 1
+    if count:
+        fail(f"Problems found: {count:,}.")
+    typer.echo("The database and the bucket agree.")
+
+
+@app.command(rich_help_panel=PANEL)
+def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
+    """Copy the database and the bucket into a folder, while the platform runs."""
+    from slapline.services.backups import back_up
+
+    with _copying() as on_object:
+        copied = back_up(folder, on_object)
+    typer.echo(f"Backed up the database and {copied.objects:,} objects into {folder}.")
+    if copied.missing:
+        fail("\n".join(["The backup lacks these objects, because the bucket does:", *copied.missing]))
+
+
+@app.command(rich_help_panel=PANEL)
+def restore(folder: Annotated[Path, typer.Argument(help="A folder that `slapline backup` wrote.")]) -> None:
+    """Restore a backup into a new instance."""
+    from slapline.services import backups
+
+    with _copying() as on_object:
+        copied = backups.restore(folder, on_object)
+    typer.echo(f"Restored the database and {copied.objects:,} objects.")
+
+
+@contextmanager
+def _copying() -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn
+
+    from slapline.results import InputError
+
+    progress = Progress(SpinnerColumn(), "{task.completed:,} objects", console=Console(stderr=True), transient=True)
+    task = progress.add_task("", total=None)
+    try:
+        with needing_servers(), progress:
+            yield lambda: progress.advance(task)
+    except InputError as error:
+        fail(str(error), 2)
+    except OSError as error:
+        fail(str(error))

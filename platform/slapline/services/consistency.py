@@ -1,0 +1,93 @@
+"""Compares the database with the bucket, and with itself. It changes nothing, and may run beside live work."""
+
+import csv
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import BigInteger, Text, column, exists, func, or_, select, table, text
+from sqlalchemy.orm import Session
+
+from slapline.results import Status
+from slapline.store import keys, objects, schema
+from slapline.store.database import transaction
+from slapline.store.tables.batches import Batch, BatchState, File, Piece
+from slapline.store.tables.jobs import UNFINISHED, Job, LooseObject
+from slapline.store.tables.slaps import StoredSlap
+
+_listed = table("listed", column("key", Text), column("size", BigInteger))
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    kind: str
+    subject: str
+
+
+def problems() -> Iterator[Problem]:
+    with transaction(patient=True) as session:
+        _load_listing(session)
+        for find in (_missing, _orphans, _wrong_sizes, _stranded, _miscounted):
+            yield from find(session)
+
+
+def _load_listing(session: Session) -> None:
+    """Postgres does the comparing, since millions of keys would fill this process's memory."""
+    with tempfile.TemporaryFile("w+", newline="") as listing:
+        csv.writer(listing).writerows((entry.key, entry.size) for entry in objects.listing(keys.ROOT))
+        listing.seek(0)
+        session.execute(text("CREATE TEMPORARY TABLE listed (key text PRIMARY KEY, size bigint) ON COMMIT DROP"))
+        session.connection().connection.cursor().copy_expert("COPY listed FROM STDIN (FORMAT csv)", listing)
+        session.execute(text("ANALYZE listed"))
+
+
+def _in_bucket(key: str) -> bool:
+    return any(entry.key == key for entry in objects.listing(key))
+
+
+def _missing(session: Session) -> Iterator[Problem]:
+    """An object may have come since the listing, and its row may have gone since the query, so both are asked again."""
+    named = schema.named_keys().subquery()
+    unlisted = session.scalars(select(named.c.key).where(~exists().where(_listed.c.key == named.c.key)))
+    absent = [key for key in unlisted if not _in_bucket(key)]
+    for key in session.scalars(select(named.c.key).where(named.c.key.in_(absent)).distinct()):
+        yield Problem("missing object", key)
+
+
+def _orphans(session: Session) -> Iterator[Problem]:
+    named = schema.named_keys().subquery()
+    unknown = select(_listed.c.key).where(
+        ~exists().where(named.c.key == _listed.c.key), ~exists().where(LooseObject.key == _listed.c.key)
+    )
+    yield from (Problem("orphan object", key) for key in session.scalars(unknown) if _in_bucket(key))
+
+
+def _wrong_sizes(session: Session) -> Iterator[Problem]:
+    for key, size in ((File.key, File.size), (Piece.key, Piece.size), (StoredSlap.crops_key, StoredSlap.crops_size)):
+        wrong = select(_listed.c.key).where(_listed.c.key == key, _listed.c.size != size)
+        yield from (Problem("object of the wrong size", found) for found in session.scalars(wrong))
+
+
+def _stranded(session: Session) -> Iterator[Problem]:
+    stranded = (
+        select(StoredSlap.id)
+        .join(Batch, Batch.id == StoredSlap.batch_id)
+        .where(
+            or_(StoredSlap.status.is_(None), StoredSlap.job_id.is_not(None)),
+            Batch.state != BatchState.CANCELLED,
+            ~exists().where(Job.id == StoredSlap.job_id, Job.state.in_(UNFINISHED)),
+        )
+    )
+    yield from (Problem("slap that no job will finish", f"slap {found}") for found in session.scalars(stranded))
+
+
+def _miscounted(session: Session) -> Iterator[Problem]:
+    counts = {"slaps": func.count(StoredSlap.id), "pending": func.count(StoredSlap.job_id)}
+    counts |= {status.value: func.count(func.nullif(StoredSlap.status == status, False)) for status in Status}
+    miscounted = (
+        select(Batch.id)
+        .outerjoin(StoredSlap, StoredSlap.batch_id == Batch.id)
+        .group_by(Batch.id)
+        .having(or_(*(getattr(Batch, name) != count for name, count in counts.items())))
+    )
+    yield from (Problem("wrong totals", f"batch {found}") for found in session.scalars(miscounted))
