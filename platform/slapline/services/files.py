@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from slapline.store.paging import rows_after
 from slapline.store.tables.batches import Batch, File, FileOutcome
 
 
@@ -18,7 +19,7 @@ def page(
     duplicates: bool = False,
 ) -> Sequence[File]:
     """In order of arrival, from the file that follows `after`."""
-    found = select(File).where(File.batch_id == batch.id, File.id > (after or 0)).order_by(File.id).limit(limit)
+    found = select(File).where(rows_after(session, File, batch.id, after)).order_by(File.id).limit(limit)
     if outcome:
         found = found.where(File.outcome == outcome)
     if duplicates:

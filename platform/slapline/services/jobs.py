@@ -13,6 +13,7 @@ from slapline.store import broker
 from slapline.store.tables.batches import Batch, BatchState
 from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue, Worker
 
+WAITING_STATE = case((Batch.state == BatchState.PAUSED, JobState.PAUSED.value), else_=JobState.QUEUED.value)
 _TO_WAKE = "queues_to_wake"
 
 
@@ -52,14 +53,15 @@ def _next_turn(queue: Queue, agency_id: int, batch_id: int | None) -> ColumnElem
     head = select(func.min(Job.turn)).where(*queued, Job.agency_id == agency_id).scalar_subquery()
     if batch_id is None:
         return func.coalesce(head, 0)
-    last = select(func.max(Job.turn)).where(*queued, Job.batch_id == batch_id).scalar_subquery()
+    waiting = (Job.batch_id == batch_id, Job.state == waiting_state(batch_id), Job.queue == queue)
+    last = select(func.max(Job.turn)).where(*waiting).scalar_subquery()
     return func.greatest(head, last + 1, 0)
 
 
 def waiting_state(batch_id: Any) -> ColumnElement[str]:
     """The state in which a job of this batch waits."""
-    paused = select(Batch.id).where(Batch.id == batch_id, Batch.state == BatchState.PAUSED).exists()
-    return case((paused, JobState.PAUSED.value), else_=JobState.QUEUED.value)
+    state = select(WAITING_STATE).where(Batch.id == batch_id).scalar_subquery()
+    return func.coalesce(state, JobState.QUEUED.value)
 
 
 def wake_on_commit(session: Session, queue: Queue) -> None:
@@ -85,7 +87,7 @@ def cancel_all(session: Session, *which: ColumnElement[bool]) -> None:
 def why_waiting(session: Session, job: Job, workers: Sequence[Worker] | None = None) -> str | None:
     """A sentence for people, or None unless the job waits. Give the live `workers` to ask about many jobs."""
     if job.state == JobState.PAUSED:
-        return "Its batch is paused."
+        return "The batch is paused."
     if job.state != JobState.QUEUED:
         return None
     if lacking := fleet.lack(fleet.live_workers(session) if workers is None else workers, job.queue, job.needs):

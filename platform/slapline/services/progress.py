@@ -68,7 +68,7 @@ def _facts(batch_ids: Sequence[int]) -> Select[*tuple[Any, ...]]:
     preparing = exists().where(
         own, Job.state.in_(UNFINISHED), Job.queue.in_((Queue.INGEST, Queue.CHORES)), Job.kind.in_(_PREPARING)
     )
-    next_job = select(Job.id).where(own, Job.state == JobState.QUEUED).order_by(Job.queue, Job.turn).limit(1)
+    next_job = select(Job.id).where(own, Job.state == jobs.WAITING_STATE).order_by(Job.queue, Job.turn).limit(1)
     return (
         select(
             Batch,
@@ -96,7 +96,5 @@ def _progress(row: Row[*tuple[Any, ...]], waiting: str | None) -> Progress:
         Phase.FINISHED: batch.files,
     }
     phase = next((phase for phase, holds in phases.items() if holds), Phase.EMPTY)
-    if phase == Phase.PAUSED and not finished:
-        waiting = "The batch is paused."
     rate = float(row.rate) if row.rate and batch.pending and batch.state == BatchState.ACTIVE else None
     return Progress(phase, finished, rate, batch.pending / rate if rate else None, waiting, row.interrupted)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, select, true
+from sqlalchemy import ColumnElement, and_, false, select, true
 from sqlalchemy.orm import Session
 
 from slapline.fingers import Finger, Hand
@@ -15,6 +15,7 @@ from slapline.results import Reason, Result, Status
 from slapline.services.errors import NotFoundError
 from slapline.slaps import Declaration, Slap
 from slapline.store import objects
+from slapline.store.paging import rows_after
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 
@@ -37,7 +38,8 @@ class Filter:
         if self.status:
             terms.append(StoredSlap.status == (None if self.status == PENDING else Status(self.status)))
         if self.reason:
-            terms.append(StoredSlap.reasons.contains([{"code": self.reason}]))
+            possible = self.status not in (Status.OK, PENDING)
+            terms.append(StoredSlap.reasons.contains([{"code": self.reason}]) if possible else false())
         if self.hand:
             terms.append(StoredSlap.hand == self.hand)
         if self.subject:
@@ -59,8 +61,22 @@ def page(
     session: Session, batch: Batch, which: Filter | None = None, after: int | None = None, limit: int = 100
 ) -> Sequence[StoredSlap]:
     """In order of arrival, from the slap that follows `after`, with their files and fingers."""
-    found = select(StoredSlap).where(StoredSlap.batch_id == batch.id, StoredSlap.id > (after or 0))
-    return session.scalars(found.where((which or Filter()).clause()).order_by(StoredSlap.id).limit(limit)).all()
+    which = which or Filter()
+    found = select(StoredSlap).where(rows_after(session, StoredSlap, batch.id, after), which.clause())
+    if which.subject or which.search:
+        found = found.where(StoredSlap.agency_id == batch.agency_id)
+    # Postgres does not see that rows with no status are in the order of their ids in the index on both.
+    order = (StoredSlap.status, StoredSlap.id) if which.status == PENDING else (StoredSlap.id,)
+    return session.scalars(found.order_by(*order).limit(limit)).all()
+
+
+def neighbours(session: Session, row: StoredSlap) -> tuple[int | None, int | None]:
+    """The ids of the slaps before and after it in its batch."""
+    others = select(StoredSlap.id).where(rows_after(session, StoredSlap, row.batch_id, None)).limit(1)
+    return (
+        session.scalar(others.where(StoredSlap.id < row.id).order_by(StoredSlap.id.desc())),
+        session.scalar(others.where(StoredSlap.id > row.id).order_by(StoredSlap.id)),
+    )
 
 
 def result_of(row: StoredSlap) -> Result:

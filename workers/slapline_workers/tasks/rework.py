@@ -9,6 +9,7 @@ from slapline.results import InputError, Result, Status
 from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
 from slapline.services.leases import Lease
 from slapline.slaps import Declaration
+from slapline.store.paging import rows_after
 from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.slaps import StoredSlap
 
@@ -24,7 +25,7 @@ def run(lease: Lease) -> None:
     which, act = _ACTIONS[action]
     with lease.finish() as session:
         batch = batches.lock(session, job.batch_id or 0)
-        found = select(StoredSlap).where(StoredSlap.batch_id == batch.id, StoredSlap.id > job.payload.get("after", 0))
+        found = select(StoredSlap).where(rows_after(session, StoredSlap, batch.id, job.payload.get("after")))
         found = found.where(*which).order_by(StoredSlap.id).limit(PAGE).options(lazyload(StoredSlap.fingers))
         rows = session.scalars(found).all()
         if len(rows) == PAGE:

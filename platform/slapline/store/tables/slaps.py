@@ -17,6 +17,8 @@ _COUNTERS = {
     **{status.value: f"(status = '{status}')::int" for status in Status},
     "crop_bytes": "crops_size",
 }
+# Searches read the whole list of pending entries, and one unlucky insert has to merge it, so it is kept short.
+_GIN: dict[str, Any] = {"postgresql_using": "gin", "postgresql_with": {"gin_pending_list_limit": 256}}
 
 
 class StoredFinger(Base):
@@ -90,9 +92,12 @@ class StoredSlap(Base):
         UniqueConstraint("file_id", "record", postgresql_nulls_not_distinct=True),
         Index(None, "batch_id", "id"),
         Index(None, "batch_id", "status", "id"),
+        Index(None, "batch_id", "hand", "id", postgresql_where=text("hand IS NOT NULL")),
+        Index(None, "reasons", postgresql_ops={"reasons": "jsonb_path_ops"}, **_GIN),
+        Index(None, "source", postgresql_ops={"source": "gin_trgm_ops"}, **_GIN),
         Index(None, "job_id", postgresql_where=text("job_id IS NOT NULL")),
         Index(None, "agency_id", "subject", postgresql_where=text("subject IS NOT NULL")),
         Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=text("status = 'review'")),
         Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
-        {"info": {"ddl": tally("slaps", _COUNTERS)}},
+        {"info": {"ddl": ["CREATE EXTENSION IF NOT EXISTS pg_trgm", *tally("slaps", _COUNTERS)]}},
     )

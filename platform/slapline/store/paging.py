@@ -1,0 +1,22 @@
+"""Paging through a batch's files or slaps."""
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from slapline.store.tables.batches import File
+from slapline.store.tables.slaps import StoredSlap
+
+
+def rows_after(
+    session: Session, table: type[File] | type[StoredSlap], batch_id: int, after: int | None
+) -> ColumnElement[bool]:
+    """The batch's rows that follow the id `after`.
+
+    Postgres takes a large batch to be spread evenly over the table, and would walk through all other batches in the
+    order of ids. So it is told where the batch starts and ends, which these two inequalities get from an index.
+    """
+    ids = select(table.id).limit(1)
+    first = ids.where(table.batch_id >= batch_id).order_by(table.batch_id, table.id)
+    last = ids.where(table.batch_id <= batch_id).order_by(table.batch_id.desc(), table.id.desc())
+    start, end = session.execute(select(first.scalar_subquery(), last.scalar_subquery())).one()
+    return (table.batch_id == batch_id) & (table.id > max((start or 0) - 1, after or 0)) & (table.id <= (end or 0))
