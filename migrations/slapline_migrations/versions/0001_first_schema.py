@@ -9,6 +9,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
     op.create_table(
         "agencies",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -484,6 +485,13 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("subject IS NOT NULL"),
     )
+    op.create_index(
+        op.f("slaps_batch_id_hand_id_idx"),
+        "slaps",
+        ["batch_id", "hand", "id"],
+        unique=False,
+        postgresql_where=sa.text("hand IS NOT NULL"),
+    )
     op.create_index(op.f("slaps_batch_id_id_idx"), "slaps", ["batch_id", "id"], unique=False)
     op.create_index(op.f("slaps_batch_id_status_id_idx"), "slaps", ["batch_id", "status", "id"], unique=False)
     op.create_index(
@@ -506,6 +514,15 @@ def upgrade() -> None:
         op.f("slaps_job_id_idx"), "slaps", ["job_id"], unique=False, postgresql_where=sa.text("job_id IS NOT NULL")
     )
     op.create_index(
+        op.f("slaps_reasons_idx"),
+        "slaps",
+        ["reasons"],
+        unique=False,
+        postgresql_ops={"reasons": "jsonb_path_ops"},
+        postgresql_using="gin",
+        postgresql_with={"gin_pending_list_limit": 256},
+    )
+    op.create_index(
         "slaps_review_idx",
         "slaps",
         ["agency_id", "confidence", "id"],
@@ -518,6 +535,15 @@ def upgrade() -> None:
         ["agency_id", "id"],
         unique=False,
         postgresql_where=sa.text("reviewed_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("slaps_source_idx"),
+        "slaps",
+        ["source"],
+        unique=False,
+        postgresql_ops={"source": "gin_trgm_ops"},
+        postgresql_using="gin",
+        postgresql_with={"gin_pending_list_limit": 256},
     )
     op.create_table(
         "charts",
