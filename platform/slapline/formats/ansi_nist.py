@@ -22,21 +22,21 @@ _TAG = re.compile(rb"\d{1,2}\.(\d{1,9}):")
 @dataclass(frozen=True, slots=True)
 class Record:
     type: int
-    data: bytes
+    data: memoryview
 
     def fields(self) -> "Fields":
         """Of a tagged record."""
         fields: list[tuple[int, bytes, bytes]] = []
-        start, last = 0, len(self.data) - 1
+        data, start, last = bytes(self.data), 0, len(self.data) - 1
         while start < last:
             if len(fields) == limits.FIELDS:
                 raise InputError("too_large", f"A record holds more than the limit of {limits.FIELDS:,} fields.")
-            if not (tag := _TAG.match(self.data, start)):
+            if not (tag := _TAG.match(data, start)):
                 raise damaged(f"a field of a Type-{self.type} record has no tag")
             number = int(tag[1])
-            end = -1 if number == IMAGE else self.data.find(GS, start)
+            end = -1 if number == IMAGE else data.find(GS, start)
             end = last if end < 0 else end
-            fields.append((number, tag[0], self.data[tag.end() : end]))
+            fields.append((number, tag[0], data[tag.end() : end]))
             start = end + 1
         return Fields(self.type, fields)
 
@@ -69,7 +69,7 @@ class Fields:
         width = len(old_length) if old_length.startswith(b"0") else 1
         while len(str(len(tag) + width + len(rest))) > width:  # The length counts its own digits.
             width += 1
-        return Record(self.type, tag + b"%0*d" % (width, len(tag) + width + len(rest)) + rest)
+        return Record(self.type, memoryview(tag + b"%0*d" % (width, len(tag) + width + len(rest)) + rest))
 
 
 def to_number(text: bytes) -> float:
@@ -111,4 +111,4 @@ def _record_at(data: bytes, start: int, record_type: int) -> Record:
         raise damaged(f"the Type-{record_type} record at byte {start} claims {length} bytes of {len(data) - start}")
     if record_type not in _BINARY_TYPES and data[start + length - 1] != FS[0]:
         raise damaged(f"the Type-{record_type} record at byte {start} does not end where its length says")
-    return Record(record_type, data[start : start + length])
+    return Record(record_type, memoryview(data)[start : start + length])

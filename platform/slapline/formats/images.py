@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +20,12 @@ from slapline.geometry import Grey
 from slapline.results import InputError
 
 _WSQ = b"\xff\xa0"
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_READERS: dict[tuple[bytes, ...], type[ImageFile]] = {
-    (SIGNATURE,): PngImagePlugin.PngImageFile,
-    (b"\xff\xd8\xff",): JpegImagePlugin.JpegImageFile,
-    (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImagePlugin.Jpeg2KImageFile,
-    _TIFF: TiffImagePlugin.TiffImageFile,
-    (b"BM",): BmpImagePlugin.BmpImageFile,
+_READERS: dict[bytes, type[ImageFile]] = {
+    re.escape(SIGNATURE): PngImagePlugin.PngImageFile,
+    rb"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": Jpeg2KImagePlugin.Jpeg2KImageFile,
+    rb"II[*+]\0|MM\0[*+]": TiffImagePlugin.TiffImageFile,
+    rb"(?s)BM.{13}\0\0\0": BmpImagePlugin.BmpImageFile,
 }
 _PNGS_SEEN = itertools.count()
 _FEW_PNGS = 16
@@ -118,7 +118,7 @@ def _to_eight_bits(samples: NDArray[np.generic]) -> Grey:
 
 @contextmanager
 def _open(data: bytes) -> Iterator[ImageFile]:
-    reader = next((reader for signatures, reader in _READERS.items() if data.startswith(signatures)), None)
+    reader = next((reader for signature, reader in _READERS.items() if re.match(signature, data)), None)
     if not data:
         raise InputError("empty", "The file is empty.")
     if reader is None:
@@ -147,8 +147,8 @@ def _encode_jp2(pixels: Grey, ppi: float) -> bytes:
     Image.fromarray(pixels).save(file, "JPEG2000")
     data = file.getvalue()
     # Pillow writes no resolution, so a capture resolution box is added at the end of the header box.
-    tens_per_metre = round(ppi / 0.254)
-    box = struct.pack(">I4sI4s4H2b", 26, b"res ", 18, b"resc", tens_per_metre, 1, tens_per_metre, 1, 1, 1)
+    per_metre = round(ppi), 254  # Times ten to the power of 4.
+    box = struct.pack(">I4sI4s4H2b", 26, b"res ", 18, b"resc", *per_metre, *per_metre, 4, 4)
     start = data.index(b"jp2h") - 4
     end = start + int.from_bytes(data[start : start + 4])
     return data[:start] + (end - start + len(box)).to_bytes(4) + data[start + 4 : end] + box + data[end:]

@@ -41,6 +41,7 @@ class Manifest:
         self.rows = list(rows)
         self._by_path: dict[str, list[Row]] = defaultdict(list)
         self._by_tail: dict[str, list[Row]] = defaultdict(list)
+        self._claims: dict[str, PurePosixPath] = {}
         for row in self.rows:
             path, *tails = _tails(row.file)
             self._by_path[path].append(row)
@@ -59,6 +60,13 @@ class Manifest:
                 if rows:
                     return _only([row for row in rows if f"/{name}".endswith(f"/{row.file}")] or rows, source)
         return None
+
+    def claim(self, source: str) -> Row | None:
+        """As `find`, but refuses to give one row's subject to files of the same name in two folders."""
+        row, path = self.find(source), PurePosixPath(source)
+        if row and row.subject and (first := self._claims.setdefault(row.file, path)).parent != path.parent:
+            raise _bad(f"Its row for {row.file} fits both {first} and {source}. Write the folder into the row.")
+        return row
 
 
 def _tails(path: str) -> list[str]:

@@ -43,11 +43,11 @@ def read_slap(
     if not is_transaction(data):
         pixels, recorded = decode_image(data, index)
         return Slap(pixels, ppi or recorded, declared)
-    record = next((record for record in slap_records(data)[1] if record.index == index), None)
-    if record is None:
+    _, records = slap_records(data, only=index or 0)
+    if not records:
         raise InputError("no_slap", "The file is a transaction, and none of its slap records was named.")
-    pixels, recorded = record.decode()
-    return Slap(pixels, ppi or recorded, combine(record.declared, declared))
+    pixels, recorded = records[0].decode()
+    return Slap(pixels, ppi or recorded, combine(records[0].declared, declared))
 
 
 def combine(particular: Declaration, general: Declaration) -> Declaration:

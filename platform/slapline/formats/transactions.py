@@ -54,14 +54,14 @@ class SlapRecord:
         return to_grey(Image.frombytes(_RAW_MODES[self.raw_bits], self.size, self.image)), self.ppi
 
 
-def slap_records(data: bytes) -> tuple[str | None, list[SlapRecord]]:
+def slap_records(data: bytes, only: int | None = None) -> tuple[str | None, list[SlapRecord]]:
     """The transaction's control number, and its slaps and plain thumbs. Rolled prints are passed over."""
     records = split_records(data)
     header = records[0].fields()
     slaps = [
-        _type_4(index, record.data, header) if record.type == 4 else _type_14(index, record.fields())
+        _type_4(index, bytes(record.data), header) if record.type == 4 else _type_14(index, record.fields())
         for index, record in enumerate(records)
-        if record.type in (4, 14)
+        if record.type in (4, 14) and only in (None, index)
     ]
     number = "".join(filter(str.isprintable, header.get(9)[:200].decode(errors="replace"))).strip()
     return number or None, [slap for slap in slaps if slap]

@@ -59,7 +59,7 @@ def plan(found: Iterable[tuple[str, Path]], manifest: Manifest) -> Iterator[Task
     stems = names.Stems()
     for file, size in each_input(found):
         try:
-            row = manifest.find(file.name)
+            row = manifest.claim(file.name)
         except InputError as error:
             file, row = InputFile(file.name, error=error.reason), None
         yield Task(file, stems.claim(file.name), row or Row(file.name), size)

@@ -1,0 +1,91 @@
+"""Small files of every kind, built without Slapline's own writers where a test depends on that."""
+
+import io
+import struct
+import tarfile
+import zipfile
+
+import nistitl
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from PIL import Image
+
+from slapline.results import InputError
+
+
+def ridges(height=96, width=128, seed=0):
+    """Curved stripes on light paper, with no symmetry that could hide a turn."""
+    y, x = np.mgrid[:height, :width]
+    waves = 128 + 100 * np.sin(np.hypot(x - width / 3, y - height / 4) / 1.5)
+    waves[:, -width // 5 :] = 250
+    return (waves + np.random.default_rng(seed).integers(0, 6, waves.shape)).astype(np.uint8)
+
+
+def saved(image, image_format, **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, image_format, **options)
+    return file.getvalue()
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def tarred(files, compression=""):
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=f"w:{compression}") as archive:
+        for name, data in files.items():
+            entry = name if isinstance(name, tarfile.TarInfo) else tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return file.getvalue()
+
+
+def type_14(code, pixels, image=None, **fields):
+    """`fields` are such as f18="9\\x1fXX". Without `image` the pixels are stored raw."""
+    height, width = pixels.shape
+    values = {6: width, 7: height, 8: 1, 9: 500, 10: 500, 11: "PNG" if image else "NONE", 12: 8, 13: code}
+    record = nistitl.AsciiRecord(14)
+    for number, value in (values | {int(name[1:]): value for name, value in fields.items()}).items():
+        record += nistitl.Field(14, number, str(value))
+    record += nistitl.BinaryField(14, 999, image or pixels.tobytes())
+    return record
+
+
+def type_4(code, pixels):
+    record = nistitl.BinaryRecord(4)
+    record.value = struct.pack(">B6BBHHB", 0, code, *[255] * 5, 0, *pixels.shape[::-1], 0) + pixels.tobytes()
+    return record
+
+
+def transaction(*records, number="TCN 1"):
+    message = nistitl.Message()
+    message.TOT = "CAR"
+    message[0].TCN = number
+    for index, record in enumerate(records, 1):
+        record.IDC = index
+        message += record
+    return message.NIST
+
+
+def refusal(function, *arguments):
+    with pytest.raises(InputError) as caught:
+        function(*arguments)
+    return caught.value.reason
+
+
+@st.composite
+def damage(draw, data):
+    """`data` with a few runs of bytes replaced, dropped or added, mostly where the headers are."""
+    data = bytearray(data)
+    for _ in range(draw(st.integers(1, 4))):
+        last = max(len(data) - 1, 0)
+        start = draw(st.integers(0, min(700, last)) | st.integers(0, last) | st.integers(max(0, last - 200), last))
+        new = draw(st.binary(max_size=4) | st.sampled_from([b"\0", b"\xff", b"\xff\xff", b"9", b"\x1d", b"\x1e"]))
+        data[start : start + draw(st.sampled_from([len(new)] * 6 + [0, 3, 100_000]))] = new
+    return bytes(data)

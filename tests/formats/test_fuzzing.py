@@ -1,0 +1,79 @@
+"""Damaged input gives a result or an InputError, and nothing else. SLAPLINE_FUZZ_EXAMPLES makes the run longer."""
+
+import io
+import itertools
+import os
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slapline.fingers import Finger
+from slapline.formats import images
+from slapline.formats.archives import unpack
+from slapline.formats.images import encode_image
+from slapline.formats.manifest import read_manifest
+from slapline.formats.reading import list_parts, read_slap
+from slapline.formats.transactions import is_transaction, write_boxes
+from slapline.geometry import Box
+from slapline.results import InputError, Result, Status
+from tests.formats.samples import damage, ridges, saved, tarred, transaction, type_4, type_14, zipped
+
+fuzzing = settings(max_examples=int(os.environ.get("SLAPLINE_FUZZ_EXAMPLES", 200)))
+PIXELS = ridges(70, 67)
+TINY = PIXELS[:8, :8]
+FOUND = Result(Status.OK, fingers=(Finger(2, Box(3, 4, 2, 4, 10)),))
+SLAP_FILES = {
+    "wsq": encode_image(PIXELS, 500, "wsq"),
+    "png": saved(PIXELS, "PNG", dpi=(500, 500)),
+    "tiff": saved(TINY, "TIFF", dpi=(500, 500)),
+    "transaction": transaction(
+        type_4(13, TINY), type_14(14, TINY, f18="9\x1fXX"), type_14(15, TINY, saved(TINY, "PNG"))
+    ),
+}
+FILES = {"é/" + "long" * 30: b"first", "inner.zip": zipped({"c": b"second"})}
+ARCHIVES = {"zip": zipped(FILES), "tar": tarred(FILES)[:4608], "tar.xz": tarred(FILES, "xz")}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def our_png_decoder():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(images, "_PNGS_SEEN", itertools.repeat(1000))
+        yield
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("kind", SLAP_FILES)
+@fuzzing
+@given(st.data())
+def test_slap_files(kind, drawing):
+    data = drawing.draw(damage(SLAP_FILES[kind]))
+    try:
+        parts = list_parts(data)
+    except InputError:
+        return
+    for part in parts:
+        with suppress(InputError):
+            pixels = read_slap(data, part.index).pixels
+            assert (pixels.ndim, pixels.dtype) == (2, np.uint8)
+    if is_transaction(data):
+        assert list_parts(write_boxes(data, {part.index: FOUND for part in parts})) == parts
+
+
+@pytest.mark.parametrize("kind", ARCHIVES)
+@fuzzing
+@given(st.data())
+def test_archives(kind, drawing):
+    files = list(unpack("a", io.BytesIO(drawing.draw(damage(ARCHIVES[kind])))))
+    assert files
+    assert all(file.name.encode().split(b"/")[0] == b"a" for file in files)
+
+
+@fuzzing
+@given(damage('Title\nfile;subject;hand;absent\né.png;"A;B";left;9 10\nb.wsq;2;13;\n'.encode()))
+def test_manifests(data):
+    with suppress(InputError):
+        manifest = read_manifest(data)
+        assert all(manifest.find(row.file) == row for row in manifest.rows)

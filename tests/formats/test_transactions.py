@@ -1,0 +1,118 @@
+import nistitl
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slapline.fingers import Finger, Hand
+from slapline.formats.images import encode_image
+from slapline.formats.reading import list_parts, read_slap
+from slapline.formats.transactions import write_boxes
+from slapline.geometry import Box
+from slapline.results import Result, Status
+from slapline.slaps import Declaration
+from tests.formats.samples import refusal, ridges, saved, transaction, type_4, type_14
+
+PIXELS = ridges()
+FINGERS = (Finger(2, Box(30, 40, 20, 40, 0)), Finger(3, Box(120, 50, 20, 40, 90)))
+FOUND = Result(Status.OK, hand=Hand.RIGHT, fingers=FINGERS)
+
+
+def fields_of(data):
+    """As nistitl reads them."""
+    message = nistitl.Message()
+    message.parse(data)
+    return [
+        {field.tag: field.NIST for field in record._fields} if isinstance(record, nistitl.AsciiRecord) else record.NIST
+        for record in message
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("type-4-slaps", {11, 12, 13, 14}),
+        ("type-4-tpcard", {11, 12, 13, 14}),
+        ("type-14-tpcard-nqm", {11, 12, 13, 14}),
+        ("type-4-14-slaps", {13, 14, 15}),
+        ("type-14-amp-nqm-utf8", {13, 14, 15}),
+    ],
+)
+def test_nists_transactions_are_read_and_written(shared, name, codes):
+    data = (shared / f"formats/an2/{name}.an2").read_bytes()
+    parts = list_parts(data)
+    assert sorted(part.code for part in parts) == sorted(codes)
+    assert {read_slap(data, part.index).ppi for part in parts} == {500}
+    written = write_boxes(data, {part.index: FOUND for part in parts})
+    for before, after in zip(fields_of(data), fields_of(written), strict=True):
+        if before != after:
+            assert {tag for tag in after if before.get(tag) != after[tag]} == {1, 21, 25}
+
+
+def test_slaps_are_found_with_what_their_records_declare():
+    data = transaction(
+        type_4(2, PIXELS), type_4(12, PIXELS), type_14(14, PIXELS, f18="9\x1fXX\x1e10\x1fUP\x1e8\x1fSR"), number="A-17"
+    )
+    assert [(part.index, part.code, part.transaction, part.declared) for part in list_parts(data)] == [
+        (2, 12, "A-17", Declaration(Hand.THUMBS, frozenset({1}))),
+        (3, 14, "A-17", Declaration(Hand.LEFT, frozenset({9, 10}))),
+    ]
+
+
+def test_a_records_hand_outranks_the_batchs():
+    slap = read_slap(transaction(type_14(14, PIXELS)), 1, declared=Declaration(Hand.RIGHT, frozenset({7})))
+    assert slap.declared == Declaration(Hand.LEFT, frozenset({7}))
+
+
+@pytest.mark.parametrize(
+    ("record", "ppi"),
+    [
+        (type_4(13, PIXELS), 500),
+        (type_14(13, PIXELS, f8=2, f9=394, f10=394), 1000),
+        (type_14(13, PIXELS, saved(PIXELS, "JPEG2000"), f11="JP2L"), 500),
+        (type_14(13, PIXELS, encode_image(PIXELS, 1000), f8=0, f9=1, f10=1), 1000),
+        (type_14(13, PIXELS, np.dstack([PIXELS] * 3).tobytes(), f11="NONE", f12=24, f8=0), None),
+    ],
+    ids=["Type-4", "centimetres", "JPEG 2000", "the image's own scale", "raw colour"],
+)
+def test_every_encoding_gives_the_pixels_and_the_resolution(record, ppi):
+    slap = read_slap(transaction(record), 1)
+    assert np.array_equal(slap.pixels, PIXELS)
+    assert slap.ppi == ppi
+
+
+def test_a_transaction_of_rolled_prints_holds_no_slap():
+    assert refusal(list_parts, transaction(type_14(3, PIXELS))).code == "no_slap"
+
+
+def test_a_damaged_image_spoils_only_its_own_record():
+    data = transaction(type_14(13, PIXELS, encode_image(PIXELS, 500)[:300]), type_14(14, PIXELS))
+    assert refusal(read_slap, data, 1).code == "damaged"
+    assert np.array_equal(read_slap(data, 2).pixels, PIXELS)
+
+
+def test_a_cut_or_doubled_transaction_is_refused():
+    data = transaction(type_4(13, PIXELS), type_14(14, PIXELS))
+    assert {refusal(list_parts, data[:size]).code for size in range(12, len(data), 97)} == {"damaged"}
+    assert refusal(list_parts, data + data).code == "damaged"
+
+
+def test_boxes_are_written_inside_the_image_and_replace_older_ones():
+    data = transaction(type_14(13, PIXELS, f21="2\x1f1\x1f2\x1f3\x1f4", f22="2\x1f3"))
+    record = fields_of(write_boxes(data, {1: FOUND}))[1]
+    assert list(record)[-4:] == [21, 22, 25, 999]
+    upright, polygons = (record[tag].replace(b"\x1e", b"|").replace(b"\x1f", b" ") for tag in (21, 25))
+    assert upright == b"14.021:2 20 40 20 60|3 100 127 40 60"
+    assert polygons == b"14.025:2 4 20 20 40 20 40 60 20 60|3 4 100 60 100 40 127 40 127 60"
+
+
+def test_type_4_records_and_slaps_in_doubt_stay_byte_for_byte():
+    data = transaction(type_4(13, PIXELS), type_14(14, PIXELS)) + b"\r\n"
+    assert write_boxes(data, {1: FOUND, 2: Result(Status.REVIEW, fingers=FINGERS)}) == data
+
+
+@given(st.integers(740, 860))
+def test_the_length_is_right_where_it_gains_a_digit(size):
+    written = write_boxes(transaction(type_14(13, np.zeros((1, size), np.uint8))), {1: FOUND})
+    assert 25 in fields_of(written)[1]
+    assert read_slap(written, 1).pixels.shape == (1, size)
