@@ -1,13 +1,10 @@
 """The trainer of CRFSEG and CFSEG."""
 
-import itertools
-import os
 from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
 from slapline.models.bundle import Bundle
 from slapline.models.loading import choose_device
@@ -22,7 +19,6 @@ from slapline.training.run import Progress, Run
 _REPORT_SECONDS = 3
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 10.0
-_MAX_LOADERS = 6
 
 
 def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
@@ -34,7 +30,7 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
     reported = saved = trainer.seconds
     began = monotonic() - trainer.seconds
     recent: list[Mapping[str, float]] = []
-    batches = iter(trainer.batches())
+    batches = Samples(settings, run).batches(trainer.step)
     while trainer.done < 1:
         recent.append(trainer.learn(next(batches)))
         trainer.seconds = monotonic() - began
@@ -81,13 +77,6 @@ class _Trainer:
     def done(self) -> float:
         minutes = self._run.minutes
         return min(1.0, self.step / self._settings.steps if minutes is None else self.seconds / (60 * minutes))
-
-    def batches(self) -> DataLoader[Any]:
-        """On a CPU the network needs every core, so only a GPU gets processes that load for it."""
-        size = self._settings.batch
-        loaders = min(_MAX_LOADERS, len(os.sched_getaffinity(0)) - 1) if self._device.type == "cuda" else 0
-        samples, numbers = Samples(self._settings, self._run), itertools.count(self.step * size)
-        return DataLoader(samples, size, sampler=numbers, num_workers=loaders, collate_fn=list)
 
     def learn(self, samples: Sequence[Sample]) -> dict[str, float]:
         """One step. A batch that the device cannot hold goes through in parts."""

@@ -1,10 +1,12 @@
 """Training images for CRFSEG and CFSEG: a window around the fingers, turned, scaled, mirrored and relit."""
 
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from torch.utils.data import Dataset
 
 from slapline.fingers import Finger, mirrored_position
 from slapline.geometry import Floats, Grey, for_opencv, mean_angle, rotation
@@ -17,6 +19,7 @@ from slapline.slaps import AnnotatedSlap
 from slapline.synthesis.slap import draw_slap
 from slapline.training.run import Run
 
+_THREADS = 4
 _CACHE_BYTES = 256 << 20
 # Far above the seeds of folders that people synthesise to test on.
 _FIRST_SYNTHETIC_SEED = 1 << 40
@@ -28,13 +31,25 @@ class Sample:
     fingers: tuple[Finger, ...]
 
 
-class Samples(Dataset[Sample]):
+class Samples:
     """An endless sequence. Sample n depends on the run's seed and on n alone, so a resumed run goes on where it was."""
 
     def __init__(self, settings: Settings, run: Run) -> None:
         self._settings, self._slaps, self._seed = settings, run.slaps, run.seed
         self._side = STRIDE * round(settings.window * settings.ppi / STRIDE)
         self._cache: dict[int, Sample] = {}
+
+    def batches(self, first_step: int) -> Iterator[list[Sample]]:
+        """The next batch is made while the network learns from this one.
+
+        Threads do that, because a forked process would share a worker's connections to the database.
+        """
+        size = self._settings.batch
+        with ThreadPoolExecutor(_THREADS) as pool:
+            steps = itertools.count(first_step)
+            ordered = (pool.map(self.__getitem__, range(step * size, (step + 1) * size)) for step in steps)
+            for batch, _ in itertools.pairwise(ordered):
+                yield list(batch)
 
     def __getitem__(self, number: int) -> Sample:
         rng = np.random.default_rng([self._seed, number])

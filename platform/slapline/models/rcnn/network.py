@@ -3,6 +3,7 @@
 Detectron2's rotated box (cx, cy, width, height, degrees counter-clockwise) is Slapline's own.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,9 @@ Network = Any
 """Detectron2's GeneralizedRCNN, which has no type annotations."""
 
 _WEIGHTS = "weights.safetensors"
+
+# Detectron2's anchors cause this notice, on which no user can act.
+warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
 
 
 def build(settings: Settings, device: torch.device) -> Network:
