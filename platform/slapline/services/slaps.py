@@ -21,6 +21,7 @@ from slapline.store.tables.slaps import StoredSlap
 
 PENDING = "pending"
 """The status in the record of a slap that has no result yet."""
+_NEAR = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +63,20 @@ def page(
 ) -> Sequence[StoredSlap]:
     """In order of arrival, from the slap that follows `after`, with their files and fingers."""
     which = which or Filter()
-    found = select(StoredSlap).where(rows_after(session, StoredSlap, batch.id, after), which.clause())
+    rest = rows_after(session, StoredSlap, batch.id, after)
+    found = select(StoredSlap).where(rest, which.clause()).limit(limit)
     if which.subject or which.search:
         found = found.where(StoredSlap.agency_id == batch.agency_id)
-    # Postgres does not see that rows with no status are in the order of their ids in the index on both.
-    order = (StoredSlap.status, StoredSlap.id) if which.status == PENDING else (StoredSlap.id,)
-    return session.scalars(found.order_by(*order).limit(limit)).all()
+    if which.search and (
+        end := session.scalar(select(StoredSlap.id).where(rest).order_by(StoredSlap.id).offset(_NEAR).limit(1))
+    ):
+        # Names come in runs, such as a folder's. Postgres expects an even spread, and would read on until it meets
+        # the run. So what is not near is looked up in the index of names, and `+ 0` makes that the only way.
+        near = session.scalars(found.where(StoredSlap.id < end).order_by(StoredSlap.id)).all()
+        return near if len(near) == limit else session.scalars(found.order_by(StoredSlap.id + 0)).all()
+    if which.status == PENDING:
+        found = found.order_by(StoredSlap.status)  # Or Postgres does not see that the index has them in order.
+    return session.scalars(found.order_by(StoredSlap.id)).all()
 
 
 def neighbours(session: Session, row: StoredSlap) -> tuple[int | None, int | None]:
