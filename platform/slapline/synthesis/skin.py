@@ -121,6 +121,14 @@ class Skin:
 
     def _lower_joint(self, box: Box) -> Patch:
         rng = self.platen.rng
+        if self.prints and rng.random() < 0.55:
+            # Were only fingertips real, a model would take any real skin for one. Near the crease both look alike.
+            real, printed = self.prints[rng.integers(len(self.prints))], rng.random() < 0.5
+            rows, columns = real.outline.shape
+            top = int(rows * rng.uniform(0.6, 0.74))
+            strip = (real.ink if printed else real.ridges)[top : int(rows * 0.9), columns // 4 : -columns // 4]
+            width, height = np.multiply(strip.shape[::-1], self.size * rng.uniform(0.9, 1.15))
+            return Patch(box, phalanx_outline(rng), self._sampled(strip), (width, height), printed)
         ridges = phalanx_ridges(self.stock * 256 + int(rng.integers(48)))[:, :: rng.choice([-1, 1])]
         zoom = self._zoom() * 1.08
         return Patch(box, phalanx_outline(rng), ridges, (zoom * ridges.shape[1], zoom * ridges.shape[0]))
