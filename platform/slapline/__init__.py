@@ -1,1 +1,17 @@
 """Slapline finds, labels and crops the fingers in slap fingerprint images."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from slapline.library import segment, segment_all
+
+__all__ = ["segment", "segment_all"]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing the engine takes longer than `slapline --help` may.
+    if name not in __all__:
+        raise AttributeError(f"module 'slapline' has no attribute {name!r}")
+    from slapline import library
+
+    return getattr(library, name)
