@@ -393,7 +393,7 @@ def upgrade() -> None:
         sa.Column("filter", postgresql.JSONB(), nullable=False),
         sa.Column("crops", sa.Text(), nullable=False),
         sa.Column("transactions", sa.Boolean(), nullable=False),
-        sa.Column("partial", sa.Boolean(), nullable=False),
+        sa.Column("at_once", sa.Boolean(), nullable=False),
         sa.Column("requested_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=True),
