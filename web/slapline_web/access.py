@@ -63,6 +63,9 @@ def _admit() -> None:
     role = least_role(current_app.view_functions[request.endpoint])
     if role is not None:
         g.caller = _identify()
+        if request.content_length:
+            # The body may come slowly, and Postgres ends a transaction that idles.
+            db().commit()
         if not caller().has(role):
             abort(403, f"This needs the role of {role.label} or higher.")
     # A browser sends its cookies to a forged form, but never a token.

@@ -8,6 +8,7 @@ from typing import Any
 
 import flask_smorest
 from flask import Flask
+from flask_smorest.spec.plugins import FlaskPlugin
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from slapline.services.accounts import digest
@@ -32,7 +33,7 @@ def create_app() -> Flask:
         SESSION_COOKIE_NAME=_cookie_name(config.secret_key.get_secret_value(), config.behind_tls),
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=config.behind_tls,
-        MAX_CONTENT_LENGTH=1 << 20,  # a view that takes files raises `request.max_content_length`
+        MAX_CONTENT_LENGTH=1 << 20,  # a view that takes files says so with `protection.takes_bytes`
         WTF_CSRF_CHECK_DEFAULT=False,  # `access` checks, once it knows whether a token was sent
         WTF_CSRF_TIME_LIMIT=None,  # an upload may take a day
     )
@@ -68,6 +69,16 @@ def _add_api(app: Flask) -> None:
     description.spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
     for blueprint in _blueprints(api):
         description.register_blueprint(blueprint, url_prefix=API_ROOT + (blueprint.url_prefix or ""))
+    _describe_roles(app, description.spec.to_dict())
+    app.extensions["openapi"] = description.spec
     # The description holds no agency's data, and tools fetch it before they have a token.
     document = app.view_functions["api-docs.openapi_json"]
     app.view_functions["api-docs.openapi_json"] = access.public(lambda: document())
+
+
+def _describe_roles(app: Flask, document: dict[str, Any]) -> None:
+    for rule in app.url_map.iter_rules():
+        operations = document["paths"].get(FlaskPlugin.flaskpath2openapi(rule.rule), {})
+        for method in rule.methods or ():
+            if operation := operations.get(method.lower()):
+                operation["x-least-role"] = vars(app.view_functions[rule.endpoint]).get("least_role")

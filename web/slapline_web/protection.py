@@ -2,11 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
-from flask import Flask, Response, request
+from flask import Flask, Request, Response, current_app, request
 
 from slapline.results import InputError
+from slapline.services import uploads
 from slapline.settings import settings
+from slapline_web.access import View
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 HEADERS = {
@@ -20,17 +25,42 @@ HEADERS = {
 }
 
 
+class _Request(Request):
+    def _get_file_stream(self, *args: Any, **kwargs: Any) -> IO[bytes]:
+        # Werkzeug would write every slap over 500 kB to this server's disk.
+        return SpooledTemporaryFile(uploads.PIECE_BYTES)
+
+
+def takes_bytes(limit: int) -> Callable[[View], View]:
+    """Lets a view take a larger body than MAX_CONTENT_LENGTH."""
+
+    def mark(view: View) -> View:
+        vars(view)["most_bytes"] = limit
+        return view
+
+    return mark
+
+
 def install(app: Flask) -> None:
+    app.request_class = _Request
+    app.url_value_preprocessor(_apply_limit)
     app.before_request(_refuse_unstorable_text)
     app.after_request(_add_headers)
 
 
+def _apply_limit(endpoint: str | None, _values: object) -> None:
+    if endpoint and (limit := vars(current_app.view_functions[endpoint]).get("most_bytes")):
+        request.max_content_length = limit
+
+
 def _refuse_unstorable_text() -> None:
     """Postgres holds neither a NUL nor half a surrogate pair, so no view has to think of them."""
-    pending: list[object] = [request.path, *request.args.listvalues(), *request.form.listvalues()]
-    if request.is_json and request.data:
+    pending: list[object] = [request.path, *request.args.listvalues()]
+    # A view that takes files reads its body itself, once it holds no transaction open.
+    if request.max_content_length == current_app.config["MAX_CONTENT_LENGTH"]:
+        pending += request.form.listvalues()
         try:
-            pending.append(json.loads(request.data))
+            pending.append(json.loads(request.data) if request.is_json and request.data else None)
         except (ValueError, RecursionError):
             raise InputError("bad_json", "The request's body is not JSON.") from None
     while pending:

@@ -1,8 +1,11 @@
 """What every template can use."""
 
+import re
+from collections.abc import Iterable
 from datetime import timedelta
 
 from flask import Flask
+from markupsafe import Markup, escape
 from werkzeug.local import LocalProxy
 
 from slapline.fingers import position_name
@@ -32,9 +35,18 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
+def choices(codes: Iterable[str]) -> list[tuple[str, str]]:
+    return [(str(code), words(code).capitalize()) for code in codes]
+
+
+def code_spans(text: str) -> Markup:
+    """Sets what stands between backticks as code."""
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(text)))
+
+
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    for function in (number, percent, duration, words, position_name):
+    for function in (number, percent, duration, words, choices, code_spans, position_name):
         app.add_template_filter(function)
     # Not named `caller`, which Jinja keeps for call blocks.
     app.jinja_env.globals.update(

@@ -5,6 +5,8 @@ from slapline.results import InputError
 FILE_BYTES = 256 << 20
 PIXELS = 70_000_000
 SIDE = 20_000
+PPI_RANGE = (250, 4000)
+"""The resolutions that a fingerprint scanner could have."""
 PARTS = 1_000
 """Records in a transaction, or pages in a TIFF file."""
 FIELDS = 1_000

@@ -8,10 +8,7 @@ import secrets
 import unicodedata
 from dataclasses import dataclass
 
-from sqlalchemy.orm import Session
-
 from slapline.results import InputError
-from slapline.services import audit
 from slapline.services.errors import ForbiddenError
 from slapline.store.tables.accounts import Role, User
 
@@ -46,14 +43,6 @@ def manages(caller: Caller | None, agency_id: int) -> bool:
 def require(caller: Caller | None, role: Role, purpose: str) -> None:
     if caller is not None and not caller.has(role):
         raise ForbiddenError(f"It takes the role of {role.label} or higher to {purpose}.")
-
-
-def record_change(
-    session: Session, caller: Caller | None, agency_id: int, target: str, did: str, **detail: object
-) -> None:
-    audit.record(
-        session, audit.Action.ACCOUNT, caller or "command line", agency_id=agency_id, target=target, did=did, **detail
-    )
 
 
 def tidy_name(name: str) -> str:

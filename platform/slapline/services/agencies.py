@@ -6,7 +6,8 @@ from typing import TypedDict, Unpack
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from slapline.services.accounts import Caller, manages, record_change, require, tidy_name
+from slapline.services import audit
+from slapline.services.accounts import Caller, manages, require, tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store.tables.accounts import Agency, Role
 
@@ -55,6 +56,14 @@ def change(session: Session, caller: Caller | None, agency: Agency, **changes: U
         setattr(agency, setting, value)
     if changed:
         record_change(session, caller, agency.id, f"agency:{agency.id}", "change", to=changed)
+
+
+def record_change(
+    session: Session, caller: Caller | None, agency_id: int, target: str, did: str, **detail: object
+) -> None:
+    audit.record(
+        session, audit.Action.ACCOUNT, caller or "command line", agency_id=agency_id, target=target, did=did, **detail
+    )
 
 
 def _find(session: Session, name: str) -> Agency | None:

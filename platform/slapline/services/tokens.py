@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session, joinedload
 
 from slapline.results import InputError
-from slapline.services.accounts import Caller, digest, new_secret, record_change, require, tidy_name
+from slapline.services import agencies
+from slapline.services.accounts import Caller, digest, new_secret, require, tidy_name
 from slapline.services.errors import NotFoundError
 from slapline.store.tables.accounts import Agency, Role, Token, User
 
@@ -105,4 +106,4 @@ def _visible(caller: Caller | None) -> list[ColumnElement[bool]]:
 
 
 def _record(session: Session, caller: Caller | None, token: Token, did: str) -> None:
-    record_change(session, caller, token.agency_id, f"token:{token.id}", did, role=token.role)
+    agencies.record_change(session, caller, token.agency_id, f"token:{token.id}", did, role=token.role)

@@ -1,0 +1,145 @@
+"""`slapline submit`: files to boxes and crops, by way of a server."""
+
+import os
+import time
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slapline.cli import batches
+from slapline.cli.batches import Crops
+from slapline.cli.guard import fail
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from slapline.client.connection import Connection
+
+app = typer.Typer()
+
+_QUIET_SECONDS = 5
+
+
+@app.command()
+def submit(
+    paths: batches.PathsArgument,
+    out: batches.OutOption,
+    crops: batches.CropsOption = Crops.PNG,
+    hand: batches.HandOption = "",
+    ppi: batches.PpiOption = None,
+    manifest: batches.ManifestOption = None,
+    overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")] = False,
+    transactions: Annotated[bool, typer.Option("--transactions", help="Also write ANSI/NIST files back.")] = False,
+    nfiq2: Annotated[bool, typer.Option("--nfiq2", help="Also have each finger scored with NFIQ 2.")] = False,
+    model: Annotated[str | None, typer.Option(help="A model on the server.", show_default="the one in service")] = None,
+    name: Annotated[str | None, typer.Option(help="The batch's name.", show_default="the first path's")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=16, help="How many requests to make at once.")] = 2,
+    url: Annotated[str, typer.Option(envvar="SLAPLINE_URL", help="The server's address.")] = "",
+) -> None:
+    """Send slaps to a server, wait, and write what `segment` writes.
+
+    The token is read from SLAPLINE_TOKEN. After an interruption, the same command goes on where it stopped.
+    """
+    started = time.monotonic()
+    from slapline.client import journal
+    from slapline.client.annotating import Annotations
+    from slapline.client.collecting import Collector
+    from slapline.client.connection import ApiError
+    from slapline.client.sending import Sender
+    from slapline.formats.folders import find_files, size_of
+    from slapline.formats.images import ImageFormat
+    from slapline.formats.names import clean_name
+    from slapline.formats.output import OutputFolder, output_paths
+
+    bar = _progress_bar()
+    connection = _connect(url, jobs, bar)
+    options = {"hand": batches.declaration(hand, None).hand, "ppi": ppi, "quality": nfiq2, "model": model}
+    options["name"] = name or clean_name(paths[0].resolve().name)[:200]
+    found = find_files(paths, skip=[*output_paths(out), out / journal.NAME, *filter(None, [manifest])])
+    if not found:
+        fail("There are no files under these paths.", 2)
+    rows = _checked_manifest(manifest)
+
+    batch_id = None
+    try:
+        with closing(connection), bar:
+            sent = journal.Journal(out, journal.signature((url, options, rows), (path for _, path in found)))
+            batch_id = connection.json("POST", "batches", json={**options, "request_key": sent.request_key})["id"]
+            bar.console.print(f"Batch {connection.url}/batches/{batch_id}")
+            if rows:
+                # Once it is in, no slap has to be segmented a second time for what it declares.
+                connection.request("POST", f"batches/{batch_id}/files", fields={"files": ("manifest.csv", rows)})
+                _wait(connection, batch_id, bar, "Reading the manifest")
+
+            sending = bar.add_task("Sending", total=sum(size_of(path) for _, path in found))
+            unread = Sender(connection, batch_id, sent, found, lambda size: bar.advance(sending, size)).send()
+            total = _wait(connection, batch_id, bar, "Segmenting") + len(unread)
+
+            image_format = None if crops is Crops.NONE else ImageFormat(crops)
+            collector = Collector(connection, batch_id, [name for name, _ in found], unread, out, image_format)
+            annotations = Annotations(out, overlays=overlays, transactions=transactions)
+            with OutputFolder(out) as output:
+                for stem, record in bar.track(collector.records(), total, description="Fetching"):
+                    annotations.note(stem, record)
+                    output.add(record)
+            annotations.write(found)
+            sent.remove()
+    except ApiError as error:
+        if batch_id is None:
+            fail(str(error), 2)
+        fail(f"{error} The same command will go on where this one stopped.")
+    except OSError as error:
+        fail(f"The output cannot be written: {error}")
+    batches.print_summary(output, time.monotonic() - started)
+    raise typer.Exit(output.exit_code)
+
+
+def _progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    return Progress(console=console, disable=not console.is_terminal, transient=True, refresh_per_second=4)
+
+
+def _connect(url: str, lanes: int, bar: "Progress") -> "Connection":
+    from slapline.client.connection import Connection
+
+    # Not an option, since other users can read a command line.
+    token = os.environ.get("SLAPLINE_TOKEN", "").strip()
+    if not url.strip().startswith(("http://", "https://")):
+        fail("Set SLAPLINE_URL to the server's address, such as http://127.0.0.1:8000.", 2)
+    if not (token and token.isascii() and token.isprintable()):
+        fail("Set SLAPLINE_TOKEN to a token from the API tokens page, or from `slapline token create`.", 2)
+    return Connection(url.strip(), token, lanes, on_trouble=lru_cache(maxsize=1)(bar.console.print))
+
+
+def _checked_manifest(path: Path | None) -> bytes | None:
+    from slapline.formats.manifest import read_manifest
+    from slapline.results import InputError
+
+    if path is None:
+        return None
+    try:
+        read_manifest(data := path.read_bytes())
+    except InputError as error:
+        fail(str(error), 2)
+    return data
+
+
+def _wait(connection: "Connection", batch_id: int, bar: "Progress", label: str) -> int:
+    """Gives the number of results. A wait of more than a few seconds is explained."""
+    task, started, told = bar.add_task(label), time.monotonic(), None
+    while True:
+        batch = connection.json("GET", f"batches/{batch_id}")
+        slaps, waited = int(batch["counts"]["slaps"]), time.monotonic() - started
+        bar.update(task, total=slaps, completed=slaps - batch["counts"]["pending"])
+        if batch["finished"]:
+            return slaps
+        if batch["waiting"] not in (None, told) and waited > _QUIET_SECONDS:
+            bar.console.print(told := batch["waiting"])
+        # Quick for one slap, and cheap for a million.
+        time.sleep(min(0.02 + waited / 20, 1))

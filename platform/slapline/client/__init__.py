@@ -1,0 +1,1 @@
+"""The API's client behind `slapline submit`. It needs no server library."""

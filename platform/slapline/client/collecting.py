@@ -1,0 +1,87 @@
+"""Fetches a finished batch, and writes it as `slapline segment` would have: the same order, the same paths."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slapline.client.connection import Connection
+from slapline.formats import names
+from slapline.formats.images import ImageFormat, decode_image, encode_image
+from slapline.formats.output import write_file
+from slapline.formats.records import Origin, to_record
+from slapline.results import Reason, Result
+
+Record = dict[str, Any]
+
+_BUNDLE_SLAPS = 16
+
+
+class _Place(NamedTuple):
+    """All that is held of each result at once. These sort in the order of the inputs."""
+
+    input: int
+    file: int
+    part: int
+    slap: int
+    """0 for a file that could not be sent."""
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Collector:
+    connection: Connection
+    batch_id: int
+    inputs: Sequence[str]
+    """The names of the files, sent or not."""
+    unread: Mapping[int, Reason]
+    out: Path
+    crops: ImageFormat | None
+
+    def records(self) -> Iterator[tuple[str, Record]]:
+        """Each record after its file's stem, once its crops are written."""
+        stems, stemmed = names.Stems(), []
+        for (_, _, source), places in groupby(self._places(), lambda place: (place.input, place.file, place.source)):
+            stem = stems.claim(source)
+            stemmed += [(stem, place) for place in places]
+        bundles = (stemmed[start : start + _BUNDLE_SLAPS] for start in range(0, len(stemmed), _BUNDLE_SLAPS))
+        with ThreadPool(self.connection.lanes) as pool:
+            for records in pool.imap(self._fetch, bundles):
+                yield from records
+
+    def _places(self) -> list[_Place]:
+        indexes = {name: index for index, name in enumerate(self.inputs)}
+        places = [_Place(index, 0, 0, 0, self.inputs[index]) for index in self.unread]
+        for record in self.connection.items(f"batches/{self.batch_id}/slaps"):
+            name = record["source"]
+            while name and name not in indexes:  # it lay in an archive
+                name = name.rpartition("/")[0]
+            index = indexes.get(name, len(indexes))
+            places.append(_Place(index, record["file"], record["part"] or 0, record["id"], record["source"]))
+        return sorted(places)
+
+    def _fetch(self, bundle: list[tuple[str, _Place]]) -> list[tuple[str, Record]]:
+        members = {}
+        if ids := ",".join(str(place.slap) for _, place in bundle if place.slap):
+            answer = self.connection.request("GET", "slaps", fields={"ids": ids, "crops": bool(self.crops)})
+            with zipfile.ZipFile(io.BytesIO(answer.data)) as archive:
+                members = {name: archive.read(name) for name in archive.namelist()}
+        return [(stem, self._write(stem, place, members)) for stem, place in bundle]
+
+    def _write(self, stem: str, place: _Place, members: Mapping[str, bytes]) -> Record:
+        if not place.slap:
+            return to_record(Result.failed(self.unread[place.input]), Origin(place.source))
+        record: Record = json.loads(members[f"{place.slap}.json"])
+        for finger in record["fingers"]:
+            finger["crop"] = self.crops and names.crop_path(stem, record["part"], finger["position"], self.crops)
+            if self.crops:
+                data = members[f"{place.slap}/{finger['position']}.png"]
+                if self.crops is not ImageFormat.PNG:
+                    data = encode_image(decode_image(data)[0], record["ppi"], self.crops)
+                write_file(self.out, finger["crop"], data)
+        return record

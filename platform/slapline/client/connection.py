@@ -1,0 +1,87 @@
+"""Requests to the API that wait out an outage. Every request that the client makes can safely be repeated."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import urljoin
+
+import urllib3
+
+PATIENCE_SECONDS = 900
+_PASSING = (408, 429, 502, 503, 504)
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        """`status` is 0 where there was no answer."""
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class Connection:
+    def __init__(self, url: str, token: str, lanes: int, on_trouble: Callable[[str], None]) -> None:
+        self.url = url.rstrip("/")
+        self.lanes = lanes
+        self._authorization = {"Authorization": f"Bearer {token}"}
+        self._http = urllib3.PoolManager(maxsize=lanes, retries=False, timeout=urllib3.Timeout(connect=10, read=120))
+        self._on_trouble = on_trouble
+        self._has_answered = False
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        """Also ends the waiting of other threads."""
+        self._closed.set()
+
+    def request(
+        self, method: str, path: str, headers: Mapping[str, str] | None = None, **content: Any
+    ) -> urllib3.BaseHTTPResponse:
+        """`path` is under /api/v1, unless it starts with a slash."""
+        url = urljoin(f"{self.url}/api/v1/", path)
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.2
+        while not self._closed.is_set():
+            try:
+                response = self._http.request(
+                    method, url, headers={**self._authorization, **(headers or {})}, **content
+                )
+            except urllib3.exceptions.HTTPError as error:
+                trouble = ApiError(0, "unreachable", f"{self.url} does not answer ({error.__cause__ or error}).")
+                # Silence from the start is far more likely a wrong address than an outage.
+                if not self._has_answered:
+                    raise trouble from error
+            else:
+                self._has_answered = True
+                if response.status < 300:
+                    return response
+                trouble = _refusal(response)
+                if response.status not in _PASSING:
+                    raise trouble
+            if time.monotonic() > deadline:
+                raise trouble
+            self._on_trouble(f"{trouble} Trying again.")
+            self._closed.wait(pause)
+            pause = min(2 * pause, 5)
+        raise ApiError(0, "closed", "The submission was stopped.")
+
+    def json(self, method: str, path: str, **content: Any) -> Any:
+        try:
+            return self.request(method, path, **content).json()
+        except ValueError as error:
+            raise ApiError(0, "not_slapline", f"{self.url} does not answer as Slapline does.") from error
+
+    def items(self, path: str) -> Iterator[dict[str, Any]]:
+        """Of all of a list's pages."""
+        after = 0
+        while after is not None:
+            page = self.json("GET", path, fields={"after": after, "limit": 500})
+            yield from page["items"]
+            after = page["next"]
+
+
+def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
+    try:
+        error = response.json()["error"]
+        return ApiError(response.status, error["code"], error["message"])
+    except (ValueError, KeyError, TypeError):
+        moved = f", and points to {location}" if (location := response.get_redirect_location()) else ""
+        return ApiError(response.status, "http", f"The server answered {response.status}{moved}.")

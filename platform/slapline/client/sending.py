@@ -1,0 +1,120 @@
+"""Sends files to a batch: small ones many to a request, large ones in pieces by tus."""
+
+import base64
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from slapline.client.connection import ApiError, Connection
+from slapline.client.journal import Journal
+from slapline.formats.folders import size_of
+from slapline.results import Reason
+
+PIECE_BYTES = 8 << 20
+GROUP_FILES = 32
+_TUS = {"Tus-Resumable": "1.0.0"}
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    connection: Connection
+    batch_id: int
+    journal: Journal
+    found: Sequence[tuple[str, Path]]
+    advance: Callable[[int], None]
+    """Told of each further number of bytes that has arrived."""
+
+    def send(self) -> dict[int, Reason]:
+        """Gives, by their index, the files that could not be read."""
+        unread: dict[int, Reason] = {}
+        with ThreadPool(self.connection.lanes) as pool:
+            for failures in pool.imap_unordered(self._send_group, list(self._groups())):
+                unread |= failures
+        return unread
+
+    def _groups(self) -> Iterator[dict[int, int]]:
+        """The size of each file that a request takes, by index."""
+        group: dict[int, int] = {}
+        for index, (_, path) in enumerate(self.found):
+            size = size_of(path)
+            if self.journal.is_sent(self.batch_id, index):
+                self.advance(size)
+                continue
+            if group and (len(group) == GROUP_FILES or sum(group.values()) + size > PIECE_BYTES):
+                yield group
+                group = {}
+            group[index] = size
+        if group:
+            yield group
+
+    def _send_group(self, group: dict[int, int]) -> dict[int, Reason]:
+        first, size = next(iter(group.items()))
+        unread = self._send_large(first, size) if size > PIECE_BYTES else self._send_small(group)
+        self.journal.note_sent(self.batch_id, group.keys() - unread.keys())
+        return unread
+
+    def _send_small(self, group: dict[int, int]) -> dict[int, Reason]:
+        parts, unread = [], {}
+        for index in group:
+            name, path = self.found[index]
+            try:
+                if path.is_fifo() or path.is_char_device():
+                    raise OSError(errno.EINVAL, "it is a pipe or a device")
+                parts.append(("files", (name, path.read_bytes(), "application/octet-stream")))
+            except OSError as error:
+                unread[index] = _unreadable(error)
+        if parts:
+            self.connection.request("POST", f"batches/{self.batch_id}/files", fields=parts)
+        self.advance(sum(group.values()))
+        return unread
+
+    def _send_large(self, index: int, size: int) -> dict[int, Reason]:
+        try:
+            with self.found[index][1].open("rb") as file:
+                location, offset = self._resume(index) or self._announce(index, size)
+                self.advance(offset)
+                while offset < size:
+                    file.seek(offset)
+                    if not (piece := file.read(min(PIECE_BYTES, size - offset))):
+                        self.connection.request("DELETE", location, _TUS)
+                        return {index: Reason("unreadable", "The file shrank while it was being sent.")}
+                    offset, before = self._append(location, offset, piece), offset
+                    self.advance(offset - before)
+        except OSError as error:
+            return {index: _unreadable(error)}
+        return {}
+
+    def _announce(self, index: int, size: int) -> tuple[str, int]:
+        name = base64.b64encode(self.found[index][0].encode()).decode()
+        headers = {**_TUS, "Upload-Length": str(size), "Upload-Metadata": f"filename {name}"}
+        location = self.connection.request("POST", f"batches/{self.batch_id}/uploads", headers).headers["Location"]
+        self.journal.note_upload(self.batch_id, index, location)
+        return location, 0
+
+    def _resume(self, index: int) -> tuple[str, int] | None:
+        location = self.journal.upload(self.batch_id, index)
+        try:
+            return (location, self._offset(location)) if location else None
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _append(self, location: str, offset: int, piece: bytes) -> int:
+        headers = {**_TUS, "Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
+        try:
+            return int(self.connection.request("PATCH", location, headers, body=piece).headers["Upload-Offset"])
+        except ApiError as error:
+            # An earlier try got through, in whole or in part.
+            if error.code != "wrong_offset":
+                raise
+            return self._offset(location)
+
+    def _offset(self, location: str) -> int:
+        return int(self.connection.request("HEAD", location, _TUS).headers["Upload-Offset"])
+
+
+def _unreadable(error: OSError) -> Reason:
+    return Reason("unreadable", f"The file cannot be read: {error.strerror}.")

@@ -1,0 +1,172 @@
+"""Batches and the controls over them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from flask import abort
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, validate
+
+from slapline.fingers import Hand
+from slapline.formats.limits import PPI_RANGE
+from slapline.services import batches, jobs, progress, serving
+from slapline.services.accounts import require
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.jobs import Queue
+from slapline_web.access import allow, caller
+from slapline_web.context import db
+from slapline_web.paging import PageQuery, page_of, paged
+
+blueprint = Blueprint("api_batches", __name__, description="A batch holds the files that are sent together.")
+
+CONTROLS = {
+    "pause": batches.pause,
+    "resume": batches.resume,
+    "cancel": batches.cancel,
+    "retry": batches.retry,
+    "quality": batches.score_quality,
+}
+SAMPLES = 12
+_LINE = validate.Length(1, batches.MAX_NAME)
+
+
+def _about(description: str) -> dict[str, str]:
+    return {"description": description}
+
+
+class ModelChoiceSchema(Schema):
+    model = fields.String(allow_none=True, metadata=_about("Null follows the model in service."))
+
+
+class NewBatchSchema(ModelChoiceSchema):
+    name = fields.String(required=True, validate=_LINE)
+    request_key = fields.String(validate=_LINE, load_only=True, metadata=_about("The same key gives the same batch."))
+    hand = fields.Enum(Hand, by_value=True, allow_none=True, metadata=_about("Declares the hand of every slap."))
+    ppi = fields.Float(allow_none=True, validate=validate.Range(*PPI_RANGE), metadata=_about("Overrides the files'."))
+    quality = fields.Boolean(metadata=_about("Whether each finger gets an NFIQ 2 score."))
+    annotated = fields.Boolean(metadata=_about("For admins: its files bring their own boxes, and wait for an import."))
+
+
+class CountsSchema(Schema):
+    files = fields.Integer()
+    duplicates = fields.Integer()
+    slaps = fields.Integer(metadata=_about("A file that failed counts as one."))
+    pending = fields.Integer()
+    ok = fields.Integer()
+    review = fields.Integer()
+    failed = fields.Integer()
+
+
+class BatchSchema(NewBatchSchema):
+    id = fields.Integer()
+    created_at = fields.DateTime()
+    counts = fields.Nested(CountsSchema)
+    phase = fields.Enum(progress.Phase, by_value=True)
+    finished = fields.Boolean(metadata=_about("Whether all that was sent so far has its outcome."))
+    rate = fields.Float(allow_none=True, metadata=_about("Slaps a second."))
+    seconds_left = fields.Float(allow_none=True)
+    waiting = fields.String(allow_none=True, metadata=_about("Why no worker is on it."))
+    interrupted = fields.Integer(metadata=_about("Uploads that stopped half way."))
+
+
+def own_batch(batch_id: int) -> Batch:
+    return batches.get(db(), caller().agency_id, batch_id)
+
+
+def _described(found: Sequence[Batch]) -> list[dict[str, Any]]:
+    states = progress.of(db(), found)
+    return [{**vars(batch), **asdict(states[batch.id]), "counts": batch} for batch in found if batch.id in states]
+
+
+def _one(batch: Batch) -> dict[str, Any]:
+    return next(iter(_described([batch])), None) or abort(404, "The batch was deleted.")
+
+
+@blueprint.route("/batches")
+@allow(Role.UPLOADER)
+@blueprint.arguments(PageQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(BatchSchema))
+def index(after: int | None, limit: int) -> dict[str, Any]:
+    """List batches, newest first"""
+    page = paged(batches.page(db(), caller().agency_id, after, limit + 1), limit)
+    return {**page, "items": _described(page["items"])}
+
+
+@blueprint.route("/batches", methods=["POST"])
+@allow(Role.UPLOADER)
+@blueprint.arguments(NewBatchSchema)
+@blueprint.response(201, BatchSchema)
+def create(options: dict[str, Any]) -> dict[str, Any]:
+    """Make a batch
+
+    It needs no closing, and can take more files at any time.
+    """
+    if options.get("annotated"):
+        require(caller(), Role.AGENCY_ADMIN, "import annotations")
+    batch = batches.create(db(), caller().agency_id, **options)
+    db().commit()
+    return _one(batch)
+
+
+@blueprint.route("/batches/<int:batch_id>")
+@allow(Role.UPLOADER)
+@blueprint.response(200, BatchSchema)
+def show(batch_id: int) -> dict[str, Any]:
+    """Read a batch's progress"""
+    return _one(own_batch(batch_id))
+
+
+@blueprint.route(
+    f"/batches/<int:batch_id>/<any({', '.join(CONTROLS)}):control>",
+    methods=["POST"],
+    parameters=[{"in": "path", "name": "control", "schema": {"type": "string", "enum": list(CONTROLS)}}],
+)
+@allow(Role.UPLOADER)
+@blueprint.response(200, BatchSchema)
+def control(batch_id: int, control: str) -> dict[str, Any]:
+    """Pause, resume, cancel or retry a batch, or have it scored with NFIQ 2
+
+    Cancelling keeps the results and fails the rest. Retrying queues whatever failed.
+    """
+    CONTROLS[control](db(), batch := own_batch(batch_id))
+    db().commit()
+    return _one(batch)
+
+
+@blueprint.route("/batches/<int:batch_id>/segment", methods=["POST"])
+@allow(Role.UPLOADER)
+@blueprint.arguments(ModelChoiceSchema)
+@blueprint.response(200, BatchSchema)
+def segment_again(choice: dict[str, Any], batch_id: int) -> dict[str, Any]:
+    """Segment a batch again
+
+    A slap that a person has confirmed or corrected is left as it is.
+    """
+    batches.segment_again(db(), batch := own_batch(batch_id), **choice)
+    db().commit()
+    return _one(batch)
+
+
+@blueprint.route("/batches/models")
+@allow(Role.UPLOADER)
+@blueprint.response(200, {"type": "array", "items": {"type": "string"}})
+def models() -> list[str]:
+    """List the models that a batch can name"""
+    return list(serving.names(db()))
+
+
+@blueprint.route("/batches/<int:batch_id>/samples", methods=["POST"])
+@allow(Role.UPLOADER)
+@blueprint.response(202, BatchSchema)
+def samples(batch_id: int) -> dict[str, Any]:
+    """Have a worker add some synthetic slaps"""
+    add_samples(batch := own_batch(batch_id))
+    return _one(batch)
+
+
+def add_samples(batch: Batch) -> None:
+    batches.lock_unless_cancelled(db(), batch.id)
+    jobs.enqueue(db(), "samples", Queue.INGEST, {"count": SAMPLES}, agency_id=batch.agency_id, batch_id=batch.id)
+    db().commit()

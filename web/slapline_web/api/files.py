@@ -1,0 +1,68 @@
+"""Sending whole files to a batch, and the account of what became of each."""
+
+from typing import Any
+
+from flask import request
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields
+
+from slapline.results import InputError
+from slapline.services import files, uploads
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.batches import File, FileOutcome
+from slapline_web.access import allow
+from slapline_web.api.batches import own_batch
+from slapline_web.api.images import BINARY
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+from slapline_web.protection import takes_bytes
+
+blueprint = Blueprint("api_files", __name__, description="Whole files, many to a request.")
+
+REQUEST_BYTES = 64 << 20
+_FORM = {"type": "object", "properties": {"files": {"type": "array", "items": BINARY}}, "required": ["files"]}
+
+
+class FileSchema(Schema):
+    id = fields.Integer()
+    name = fields.String()
+    size = fields.Integer()
+    sha256 = fields.String(allow_none=True)
+    transaction = fields.String(attribute="transaction_number", allow_none=True)
+    outcome = fields.Enum(FileOutcome, by_value=True)
+    reason_code = fields.String(allow_none=True)
+    reason = fields.String(allow_none=True)
+    duplicate_of = fields.Integer(attribute="duplicate_of_id", allow_none=True)
+
+
+class FileQuery(PageQuery):
+    outcome = fields.Enum(FileOutcome, by_value=True)
+    duplicates = fields.Boolean(metadata={"description": "Only files whose bytes the agency had sent before."})
+
+
+@blueprint.route("/batches/<int:batch_id>/files", methods=["POST"])
+@allow(Role.UPLOADER)
+@takes_bytes(REQUEST_BYTES)
+@blueprint.doc(requestBody={"required": True, "content": {"multipart/form-data": {"schema": _FORM}}})
+@blueprint.response(201, page_of(FileSchema))
+def send(batch_id: int) -> Page[File]:
+    """Send images, transactions, archives or a manifest
+
+    Up to 1,000 files and 64 MiB a request; for larger files there is tus. A file's name may hold folders. Sending
+    the same name and bytes again changes nothing.
+    """
+    batch = own_batch(batch_id)
+    db().commit()
+    sent = [(file.filename or "", file.stream) for _, file in request.files.items(multi=True)]
+    if not sent:
+        raise InputError("no_files", "The request holds no file. Send multipart/form-data, each part with a filename.")
+    return {"items": uploads.receive(batch, sent), "next": None}
+
+
+@blueprint.route("/batches/<int:batch_id>/files")
+@allow(Role.UPLOADER)
+@blueprint.arguments(FileQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(FileSchema))
+def index(batch_id: int, after: int | None, limit: int, **which: Any) -> Page[File]:
+    """List a batch's files, with those found in archives"""
+    return paged(files.page(db(), own_batch(batch_id), after, limit + 1, **which), limit)

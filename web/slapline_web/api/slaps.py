@@ -1,0 +1,130 @@
+"""Results, in the records that `slapline segment` writes."""
+
+import io
+import json
+import zipfile
+from typing import Any
+
+from flask import Response, jsonify, request
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, validate
+from webargs.fields import DelimitedList
+
+from slapline.fingers import Hand
+from slapline.results import Status
+from slapline.services import audit, browsing, slaps
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.slaps import StoredSlap
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.api.images import BINARY
+from slapline_web.context import db
+from slapline_web.paging import PageQuery, page_of, paged
+from slapline_web.viewing import record_view
+
+blueprint = Blueprint("api_slaps", __name__, description="Results: a record for each slap and each failed file.")
+
+STATUSES = [*(status.value for status in Status), slaps.PENDING]
+BUNDLE_SLAPS = 32
+
+
+class ReasonSchema(Schema):
+    code = fields.String(required=True)
+    message = fields.String(required=True)
+
+
+class FingerRecordSchema(Schema):
+    position = fields.Integer(required=True, metadata={"description": "1-5 right thumb to little, 6-10 left."})
+    cx = fields.Float(required=True)
+    cy = fields.Float(required=True)
+    width = fields.Float(required=True)
+    height = fields.Float(required=True, metadata={"description": "Along the finger."})
+    angle = fields.Float(required=True, metadata={"description": "Degrees counter-clockwise; 0 with the tip up."})
+    confidence = fields.Float(required=True)
+    crop = fields.String(required=True, metadata={"description": "The path of its PNG on this server."})
+    nfiq2 = fields.Integer()
+
+
+class RecordSchema(Schema):
+    """Describes what `slapline.formats.records` makes, and dumps nothing."""
+
+    id = fields.Integer(required=True)
+    format = fields.Integer(required=True)
+    source = fields.String(required=True)
+    part = fields.Integer(allow_none=True, metadata={"description": "The record of a transaction, or a TIFF's page."})
+    code = fields.Integer(allow_none=True, metadata={"description": "The position code that the record gives."})
+    transaction = fields.String(allow_none=True)
+    subject = fields.String(allow_none=True)
+    age_group = fields.String(allow_none=True)
+    status = fields.String(required=True, validate=validate.OneOf(STATUSES))
+    reasons = fields.List(fields.Nested(ReasonSchema), required=True)
+    hand = fields.Enum(Hand, by_value=True, allow_none=True)
+    ppi = fields.Integer(allow_none=True)
+    model = fields.String(allow_none=True)
+    confidence = fields.Float(required=True)
+    fingers = fields.List(fields.Nested(FingerRecordSchema), required=True)
+    file = fields.Integer(metadata={"description": "Its id among the batch's files."})
+    sha256 = fields.String(allow_none=True)
+    duplicate_of = fields.Integer(allow_none=True)
+    reviewed = fields.Boolean(metadata={"description": "Whether a person has confirmed or corrected it."})
+
+
+class SlapQuery(PageQuery):
+    status = fields.String(validate=validate.OneOf(STATUSES))
+    reason = fields.String(metadata={"description": "A reason's code."})
+    hand = fields.Enum(Hand, by_value=True)
+    subject = fields.String()
+    search = fields.String(metadata={"description": "Part of a file's name, or a whole subject."})
+
+
+class BundleQuery(Schema):
+    ids = DelimitedList(fields.Integer(), required=True, validate=validate.Length(1, BUNDLE_SLAPS))
+    crops = fields.Boolean(load_default=True)
+
+
+def _record(row: StoredSlap) -> dict[str, Any]:
+    # `url_for` would take a third of a list's time.
+    crops = f"{request.script_root}/api/v1/slaps/{row.id}/crops"
+    return slaps.record_of(row, {finger.position: f"{crops}/{finger.position}" for finger in row.fingers})
+
+
+@blueprint.route("/batches/<int:batch_id>/slaps")
+@allow(Role.UPLOADER)
+@blueprint.arguments(SlapQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(RecordSchema))
+def index(batch_id: int, after: int | None, limit: int, **which: Any) -> Response:
+    """List a batch's results, in order of arrival"""
+    page = paged(slaps.page(db(), own_batch(batch_id), slaps.Filter(**which), after, limit + 1), limit)
+    return jsonify(items=[_record(row) for row in page["items"]], next=page["next"])
+
+
+@blueprint.route("/slaps/<int:slap_id>")
+@allow(Role.UPLOADER)
+@blueprint.response(200, RecordSchema)
+def show(slap_id: int) -> Response:
+    """Read one result"""
+    row = slaps.get(db(), caller().agency_id, slap_id)
+    record_view(f"slap:{row.id}")
+    return jsonify(_record(row))
+
+
+@blueprint.route("/slaps")
+@allow(Role.UPLOADER)
+@blueprint.arguments(BundleQuery, location="query", as_kwargs=True)
+@blueprint.response(200, BINARY, content_type="application/zip")
+def bundle(ids: list[int], crops: bool) -> Response:
+    """Fetch several results with their crops, in one zip
+
+    It holds `ID.json` for each slap and `ID/POSITION.png` for each finger. For a whole batch, make an export.
+    """
+    rows = browsing.several(db(), caller().agency_id, ids)
+    for row in rows if crops else ():
+        audit.record(db(), audit.Action.VIEW, caller(), target=f"slap:{row.id}")
+    db().commit()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for row in rows:
+            archive.writestr(f"{row.id}.json", json.dumps(_record(row)))
+            for position, png in (slaps.crops(row) if crops else {}).items():
+                archive.writestr(f"{row.id}/{position}.png", png)
+    return Response(packed.getvalue(), mimetype="application/zip")

@@ -1,0 +1,27 @@
+"""One slap, with its boxes, labels and crops."""
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from slapline.services import slaps
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.context import db
+from slapline_web.viewing import record_view
+
+blueprint = Blueprint("slaps", __name__)
+
+
+@blueprint.get("/slaps/<int:slap_id>")
+@allow(Role.UPLOADER)
+def show(slap_id: int) -> ResponseReturnValue:
+    slap = slaps.get(db(), caller().agency_id, slap_id)
+    record_view(f"slap:{slap.id}")
+    return render_template(
+        "batches/slap.html",
+        slap=slap,
+        batch=own_batch(slap.batch_id),
+        result=slaps.result_of(slap),
+        neighbours=slaps.neighbours(db(), slap),
+    )

@@ -1,0 +1,141 @@
+// The upload page. It shows totals and never a row for each file, so that any number of files leaves it responsive.
+
+import { api } from "./api.js";
+import { openJournal } from "./journal.js";
+import { Sender } from "./sender.js";
+
+const REFUSALS_SHOWN = 20;
+
+const $ = (id) => document.getElementById(id);
+const options = $("options");
+const requestKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
+let starting = null;
+let reading = 0;
+
+/** The first files make the batch, unless the page is adding to one. */
+async function start() {
+  const form = new FormData(options);
+  const batch = options.dataset.batch
+    ? await api("GET", `/batches/${options.dataset.batch}`)
+    : await api("POST", "/batches", {
+        request_key: requestKey,
+        name: form.get("name").trim() || options.elements.name.placeholder,
+        hand: form.get("hand") || null,
+        ppi: Number(form.get("ppi")) || null,
+        quality: form.has("quality"),
+      });
+  // A reload now comes back to this batch.
+  history.replaceState(null, "", `?batch=${batch.id}`);
+  for (const control of options.elements) control.disabled = true;
+  $("samples")?.remove();
+  $("open-batch").href = `/batches/${batch.id}`;
+  $("sending").hidden = false;
+  const sender = new Sender(batch.id, await openJournal(`${batch.id}:${batch.created_at}`));
+  watch(batch, sender);
+  return sender;
+}
+
+/** `groups` yields arrays of {name, file}. Sending starts while a folder is still being read. */
+async function accept(groups) {
+  if (!options.reportValidity()) return;
+  $("problem").hidden = true;
+  reading += 1;
+  try {
+    for await (const items of groups) {
+      if (items.length === 0) continue;
+      if (!starting) suggestName(items[0].name);
+      (await (starting ??= start())).add(items);
+    }
+    if (!starting) throw new Error("There are no files in what you chose.");
+  } catch (error) {
+    await starting?.catch(() => (starting = null));
+    $("problem").hidden = false;
+    $("problem").querySelector("span").textContent = error.message;
+  } finally {
+    reading -= 1;
+  }
+}
+
+function suggestName(path) {
+  const [top, ...below] = path.split("/");
+  if (below.length > 0 && options.elements.name) options.elements.name.placeholder = top.slice(0, 200);
+}
+
+async function* walk(entries) {
+  const named = (entry) =>
+    new Promise((resolve, reject) => entry.file((file) => resolve({ name: entry.fullPath.slice(1), file }), reject));
+  yield Promise.all(entries.filter((entry) => entry.isFile).map(named));
+  for (const folder of entries.filter((entry) => entry.isDirectory)) {
+    const reader = folder.createReader();
+    const read = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    for (let children = await read(); children.length > 0; children = await read()) yield* walk(children);
+  }
+}
+
+/** Asking for a file's size touches the disk, so the page gets a turn between slices. */
+async function* slices(files) {
+  for (let first = 0; first < files.length; first += 200) {
+    yield files.slice(first, first + 200).map((file) => ({ name: file.webkitRelativePath || file.name, file }));
+    await new Promise((resolve) => setTimeout(resolve));
+  }
+}
+
+const count = (number) => number.toLocaleString("en");
+const size = (bytes) => (bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(2)} GB`);
+const span = (seconds) => (seconds < 120 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`);
+
+function watch(batch, sender) {
+  const recent = [];
+  const active = () => sender.busy || reading > 0;
+  addEventListener("beforeunload", (event) => active() && event.preventDefault());
+  const timer = setInterval(async () => {
+    recent.push({ time: performance.now() / 1000, bytes: sender.sentBytes - sender.skippedBytes });
+    if (recent.length > 40) recent.shift();
+    const rate = (recent.at(-1).bytes - recent[0].bytes) / (recent.at(-1).time - recent[0].time);
+    show(sender, active() && rate > 0 && !sender.trouble ? rate : null);
+    if (!active() && sender.refused.length === 0 && $("problem").hidden) {
+      clearInterval(timer);
+      await sender.journal.clear();
+      // If this is refused, the batch's page still offers the import.
+      if (batch.annotated) await api("POST", `/batches/${batch.id}/import`, {}).catch(console.warn);
+      location.assign($("open-batch").href);
+    }
+  }, 250);
+}
+
+function show({ files, bytes, sentFiles, sentBytes, trouble, refused }, rate) {
+  $("bar").value = bytes ? sentBytes / bytes : 0;
+  $("sent").textContent = `${count(sentFiles)} of ${count(files)} files · ${size(sentBytes)} of ${size(bytes)}`;
+  $("pace").textContent = rate ? `${size(rate)}/s · ${span((bytes - sentBytes) / rate)} left` : "";
+  $("trouble").hidden = !trouble;
+  $("trouble").querySelector("span").textContent = `${trouble} The upload will go on by itself.`;
+  $("refused").hidden = refused.length === 0;
+  $("refused").querySelector("p").textContent = `Not sent: ${count(refused.length)} of ${count(files)} files.`;
+  const list = $("refused").querySelector("ul");
+  for (const { name, message } of refused.slice(list.children.length, REFUSALS_SHOWN)) {
+    list.appendChild(document.createElement("li")).textContent = `${name}: ${message}`;
+  }
+}
+
+for (const button of document.querySelectorAll("[data-picks]")) {
+  const input = $(button.dataset.picks);
+  button.addEventListener("click", () => input.click());
+  input.addEventListener("change", () => {
+    accept(slices([...input.files]));
+    input.value = "";
+  });
+}
+
+// The whole page takes a drop: a near miss would otherwise open the file and end the upload.
+addEventListener("dragover", (event) => {
+  event.preventDefault();
+  $("drop").classList.add("over");
+});
+addEventListener("dragleave", () => $("drop").classList.remove("over"));
+addEventListener("drop", (event) => {
+  event.preventDefault();
+  $("drop").classList.remove("over");
+  const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  accept(entries.some((entry) => entry.isDirectory) ? walk(entries) : slices([...event.dataTransfer.files]));
+});
+options.addEventListener("submit", (event) => event.preventDefault());

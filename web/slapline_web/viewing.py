@@ -1,0 +1,20 @@
+"""Puts looks at fingerprints in the audit log."""
+
+from datetime import UTC, datetime, timedelta
+
+from slapline.services import audit
+from slapline_web.access import caller
+from slapline_web.context import db
+
+# A page and the pictures on it are one look.
+_ONE_LOOK = timedelta(minutes=5)
+
+
+def record_view(target: str) -> None:
+    """`target` is such as "slap:12". This commits."""
+    who = caller()
+    recent = audit.page(db(), who, None, 1, action=audit.Action.VIEW, actor=who.name, target=target)
+    since = datetime.now(UTC) - _ONE_LOOK
+    if not any((event.user_id, event.token_id) == (who.user_id, who.token_id) and event.at > since for event in recent):
+        audit.record(db(), audit.Action.VIEW, who, target=target)
+    db().commit()
