@@ -33,9 +33,19 @@ def record(
     elif isinstance(actor, str):
         who["actor"] = actor
     else:
-        who = {"actor": actor.name, "user_id": actor.user_id, "token_id": actor.token_id}
-        who["agency_id"] = agency_id or actor.agency_id
+        who = _by(actor, agency_id)
     session.execute(insert(AuditEvent).values(action=action, target=target, detail=detail, **who))
+
+
+def record_each(session: Session, action: Action, caller: Caller, targets: Sequence[str]) -> None:
+    """An event for each target, in one statement."""
+    shared = insert(AuditEvent).values(action=action, detail={}, **_by(caller, None))
+    session.execute(shared, [{"target": target} for target in targets])
+
+
+def _by(caller: Caller, agency_id: int | None) -> dict[str, Any]:
+    who = {"actor": caller.name, "user_id": caller.user_id, "token_id": caller.token_id}
+    return {**who, "agency_id": agency_id or caller.agency_id}
 
 
 def page(

@@ -28,8 +28,6 @@ class Deletion(Base):
     batch_id: Mapped[int | None]
     subject: Mapped[str | None]
     """Cleared when it finishes."""
-    before: Mapped[datetime | None]
-    """Retention removes what arrived before this."""
     requested_by: Mapped[str]
     created_at: Mapped[Now]
 

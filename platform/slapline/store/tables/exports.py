@@ -37,6 +37,8 @@ class Export(Base):
     """The arguments of a `services.slaps.Filter`."""
     crops: Mapped[str]
     transactions: Mapped[bool]
+    at_once: Mapped[bool]
+    """Whether it leaves out the slaps that have no result yet, where others wait for them."""
     requested_by: Mapped[str]
     created_at: Mapped[Now]
 

@@ -1,0 +1,89 @@
+"""Deleting slaps, subjects and batches."""
+
+from typing import Any
+
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, validate
+
+from slapline.services import deletions
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.deletions import Deletion, Scope
+from slapline_web.access import allow, caller
+from slapline_web.api.review import ID
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+from slapline_web.waiting import why_waiting
+
+blueprint = Blueprint("api_deletions", __name__, description="Deleting slaps, subjects and batches for good.")
+
+
+class DeletionTargetSchema(Schema):
+    slap = fields.Integer(validate=ID)
+    subject = fields.String(validate=validate.Length(min=1))
+    batch = fields.Integer(validate=ID)
+
+
+class DeletionPreviewSchema(Schema):
+    slaps = fields.Integer()
+    exports = fields.Integer()
+    models = fields.List(fields.String(), metadata={"description": "Those trained on any of the slaps. They stay."})
+    copies = fields.List(fields.Integer(), metadata={"description": "Slaps with a single slap's image, which stay."})
+
+
+class DeletionSchema(DeletionPreviewSchema):
+    class Meta:
+        exclude = ("copies",)
+
+    id = fields.Integer()
+    scope = fields.Enum(Scope, by_value=True)
+    slap_id = fields.Integer(allow_none=True)
+    batch_id = fields.Integer(allow_none=True)
+    state = fields.Function(deletions.state, metadata={"enum": [state.value for state in deletions.State]})
+    waiting = fields.Function(lambda each: why_waiting(each.job), metadata={"description": "Why no worker is on it."})
+    requested_by = fields.String()
+    created_at = fields.DateTime()
+    finished_at = fields.DateTime(allow_none=True)
+
+
+@blueprint.route("/deletions/preview")
+@allow(Role.AGENCY_ADMIN)
+@blueprint.arguments(DeletionTargetSchema, location="query")
+@blueprint.response(200, DeletionPreviewSchema)
+def preview(target: dict[str, Any]) -> deletions.Preview:
+    """See what a deletion would remove
+
+    Give one of `slap`, `subject` and `batch`.
+    """
+    return deletions.preview(db(), deletions.draft(db(), caller(), **target))
+
+
+@blueprint.route("/deletions", methods=["POST"])
+@allow(Role.AGENCY_ADMIN)
+@blueprint.arguments(DeletionTargetSchema)
+@blueprint.response(202, DeletionSchema)
+def create(target: dict[str, Any]) -> Deletion:
+    """Delete a slap, a subject or a batch
+
+    Give one of the three. Once `state` is `done`, nothing of it is left in the tables or the bucket.
+    """
+    deletion = deletions.draft(db(), caller(), **target)
+    deletions.start(db(), deletion, caller())
+    db().commit()
+    return deletion
+
+
+@blueprint.route("/deletions")
+@allow(Role.AGENCY_ADMIN)
+@blueprint.arguments(PageQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(DeletionSchema))
+def index(after: int | None, limit: int) -> Page[Deletion]:
+    """List deletions, newest first"""
+    return paged(deletions.page(db(), caller().agency_id, after, limit + 1), limit)
+
+
+@blueprint.route("/deletions/<int:deletion_id>")
+@allow(Role.AGENCY_ADMIN)
+@blueprint.response(200, DeletionSchema)
+def show(deletion_id: int) -> Deletion:
+    """Read a deletion's receipt"""
+    return deletions.get(db(), caller().agency_id, deletion_id)

@@ -1,0 +1,132 @@
+"""Exports of batches."""
+
+from itertools import chain
+from typing import Any
+
+from flask import Response, abort, request, url_for
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, validate
+
+from slapline.services import exports, slaps
+from slapline.store import objects
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.exports import Export, ExportPart
+from slapline_web.access import allow, caller
+from slapline_web.api.images import BINARY
+from slapline_web.api.slaps import SlapQuery
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+from slapline_web.waiting import why_waiting
+
+blueprint = Blueprint("api_exports", __name__, description="Batches as zips of crops, results and transactions.")
+
+
+class SlapFilterSchema(SlapQuery):
+    class Meta:
+        exclude = ("after", "limit")
+
+
+class NewExportSchema(Schema):
+    filter = fields.Nested(SlapFilterSchema, load_default=dict)
+    crops = fields.String(load_default="png", validate=validate.OneOf(exports.CROPS))
+    transactions = fields.Boolean(load_default=False, metadata={"description": "Add them, with boxes written in."})
+    at_once = fields.Boolean(load_default=False, metadata={"description": "Do not wait for slaps with no result yet."})
+
+
+def _part_url(part: ExportPart) -> str:
+    return url_for("api_exports.download", export_id=part.export_id, number=part.number)
+
+
+class ExportPartSchema(Schema):
+    number = fields.Integer()
+    url = fields.Function(_part_url, metadata={"type": "string"})
+    size = fields.Integer()
+    sha256 = fields.String()
+    ok = fields.Integer()
+    review = fields.Integer()
+    failed = fields.Integer()
+
+
+class ExportSchema(NewExportSchema):
+    id = fields.Integer()
+    batch_id = fields.Integer()
+    filter = fields.Dict()  # type: ignore[assignment]
+    state = fields.Function(exports.state, metadata={"enum": [state.value for state in exports.State]})
+    waiting = fields.Function(
+        lambda export: why_waiting(export.job),
+        metadata={"description": "Why no worker is on it."},
+    )
+    error = fields.String(allow_none=True)
+    outdated = fields.Function(
+        exports.is_outdated, metadata={"type": "boolean", "description": "The batch has changed since it began."}
+    )
+    requested_by = fields.String()
+    created_at = fields.DateTime()
+    finished_at = fields.DateTime(allow_none=True)
+    parts = fields.List(fields.Nested(ExportPartSchema))
+
+
+@blueprint.route("/batches/<int:batch_id>/exports", methods=["POST"])
+@allow(Role.UPLOADER)
+@blueprint.arguments(NewExportSchema)
+@blueprint.response(202, ExportSchema)
+def create(options: dict[str, Any], batch_id: int) -> Export:
+    """Export a batch, or a filtered part of it
+
+    Read the export until its `state` is `ready`, then download each of its `parts`.
+    """
+    export = exports.create(db(), caller(), batch_id, slaps.Filter(**options.pop("filter")), **options)
+    db().commit()
+    return export
+
+
+@blueprint.route("/exports")
+@allow(Role.UPLOADER)
+@blueprint.arguments(PageQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(ExportSchema))
+def index(after: int | None, limit: int) -> Page[Export]:
+    """List exports, newest first"""
+    return paged(exports.page(db(), caller().agency_id, after, limit + 1), limit)
+
+
+@blueprint.route("/exports/<int:export_id>")
+@allow(Role.UPLOADER)
+@blueprint.response(200, ExportSchema)
+def show(export_id: int) -> Export:
+    """Read an export"""
+    return exports.get(db(), caller().agency_id, export_id)
+
+
+@blueprint.route("/exports/<int:export_id>", methods=["DELETE"])
+@allow(Role.UPLOADER)
+@blueprint.response(204)
+def remove(export_id: int) -> None:
+    """Cancel an export, or remove its zips"""
+    exports.withdraw(db(), caller(), export_id)
+    db().commit()
+
+
+@blueprint.route("/exports/<int:export_id>/parts/<int:number>")
+@allow(Role.UPLOADER)
+@blueprint.response(200, BINARY, content_type="application/zip")
+@blueprint.alt_response(206, schema=BINARY, content_type="application/zip", success=True)
+def download(export_id: int, number: int) -> Response:
+    """Download one zip of an export
+
+    A `Range` header resumes a download.
+    """
+    part = exports.open_part(db(), caller(), export_id, number)
+    db().commit()
+    response = Response(mimetype="application/zip")
+    start, stop = 0, part.size
+    if request.range and request.if_range.etag in (None, part.sha256):
+        start, stop = request.range.range_for_length(part.size) or abort(416, f"The zip has {part.size} bytes.")
+        response.status_code = 206
+        response.content_range.set(start, stop, part.size)
+    chunks = objects.chunks(part.key, start, stop - start)
+    # Reading the first chunk here turns an outage into an error, and not into a short file.
+    response.response = chain([next(chunks)], chunks)
+    response.content_length, response.accept_ranges = stop - start, "bytes"
+    response.set_etag(part.sha256)
+    response.headers.set("Content-Disposition", "attachment", filename=f"slapline-export-{export_id}-{number}.zip")
+    return response

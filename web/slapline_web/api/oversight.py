@@ -1,0 +1,98 @@
+"""The dashboard and the audit log."""
+
+from typing import Any
+
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields
+
+from slapline.services import audit, dashboard
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.audit import AuditEvent
+from slapline_web.access import allow, caller
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+
+blueprint = Blueprint("api_oversight", __name__, description="The dashboard and the audit log.")
+
+
+def _listed(name: str, /, **members: type[fields.Field[Any]]) -> fields.Field[Any]:
+    schema = Schema.from_dict({member: kind(allow_none=True) for member, kind in members.items()}, name=name)
+    return fields.List(fields.Nested(schema))
+
+
+_INT, _TEXT, _TIME, _REAL = fields.Integer, fields.String, fields.DateTime, fields.Float
+_PERIODS = Schema.from_dict({"start": _TIME(), "ok": _INT(), "review": _INT(), "failed": _INT()}, name="Period")
+_HELD = ("agency_id", "pending", "ok", "review", "failed")
+_STORED = ("upload_bytes", "original_bytes", "crop_bytes", "export_bytes", "quota_bytes")
+
+
+class RecentRunSchema(Schema):
+    id = fields.Integer()
+    state = fields.String(attribute="job.state")
+    done = fields.Float()
+    model = fields.String(allow_none=True)
+
+
+class PlatformSchema(Schema):
+    model = fields.String(metadata={"description": "The one in service."})
+    model_bytes = fields.Integer()
+    workers = _listed("Worker", name=_TEXT, queues=fields.Raw, device=_TEXT, model=_TEXT, seen_at=_TIME)
+    live_workers = fields.List(fields.String())
+    runs = fields.List(fields.Nested(RecentRunSchema))
+    schedules = _listed("NextSchedule", id=_INT, action=_TEXT, repeat=_TEXT, due_at=_TIME, last_outcome=_TEXT)
+
+
+class DashboardSchema(Schema):
+    queues = _listed("QueueLoad", queue=_TEXT, workers=_INT, running=_INT, waiting=_INT, oldest_seconds=_REAL)
+    waits = _listed("Wait", kind=_TEXT, jobs=_INT, since=_TIME, why=_TEXT)
+    rate = fields.Float(metadata={"description": "Slaps a second over the last minute."})
+    review_rate = fields.Float(allow_none=True, metadata={"description": "Over the last 24 hours."})
+    hours = fields.List(fields.Nested(_PERIODS))
+    days = fields.List(fields.Nested(_PERIODS))
+    doubts = fields.Dict(fields.String(), fields.Integer())
+    failures = fields.Dict(fields.String(), fields.Integer())
+    failed_jobs = _listed("FailedJob", id=_INT, kind=_TEXT, error=_TEXT, finished_at=_TIME)
+    agencies = _listed("Holding", agency=_TEXT, **dict.fromkeys((*_HELD, *_STORED), _INT))
+    platform = fields.Nested(PlatformSchema, allow_none=True, metadata={"description": "For platform admins."})
+
+
+class AuditQuery(PageQuery):
+    action = fields.Enum(audit.Action, by_value=True)
+    actor = fields.String()
+    target = fields.String(metadata={"description": "Such as `slap:12`."})
+
+
+class AuditEventSchema(Schema):
+    id = fields.Integer()
+    at = fields.DateTime()
+    agency_id = fields.Integer(allow_none=True)
+    action = fields.Enum(audit.Action, by_value=True)
+    actor = fields.String()
+    user_id = fields.Integer(allow_none=True)
+    token_id = fields.Integer(allow_none=True)
+    target = fields.String(allow_none=True)
+    detail = fields.Dict()
+
+
+def own_overview() -> dashboard.Overview:
+    return dashboard.overview(db(), None if caller().has(Role.PLATFORM_ADMIN) else caller().agency_id)
+
+
+@blueprint.route("/dashboard")
+@allow(Role.AGENCY_ADMIN)
+@blueprint.response(200, DashboardSchema)
+def overview() -> dashboard.Overview:
+    """Queues, throughput, failures and storage
+
+    An agency admin gets the agency's share.
+    """
+    return own_overview()
+
+
+@blueprint.route("/audit")
+@allow(Role.AGENCY_ADMIN)
+@blueprint.arguments(AuditQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(AuditEventSchema))
+def events(after: int | None, limit: int, **which: Any) -> Page[AuditEvent]:
+    """Read the audit log, newest first"""
+    return paged(audit.page(db(), caller(), after, limit + 1, **which), limit)

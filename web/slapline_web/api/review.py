@@ -1,0 +1,237 @@
+"""The review queue and corrections. The editor uses nothing else."""
+
+from datetime import datetime
+from typing import Any
+
+from flask import url_for
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, post_load, validate
+
+from slapline.fingers import Finger, Hand
+from slapline.geometry import Box
+from slapline.results import Status
+from slapline.services import corrections, review, slaps
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.review import Correction, Hold, Verdict
+from slapline.store.tables.slaps import StoredSlap
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.api.slaps import ReasonSchema
+from slapline_web.context import db
+from slapline_web.paging import PAGE_SIZE
+from slapline_web.viewing import record_view
+
+blueprint = Blueprint("api_review", __name__, description="The review queue and corrections.")
+
+ID = validate.Range(1, 2**63 - 1)
+_MOST_SKIPPED = 1000
+_COORDINATE = validate.Range(-1e6, 1e6)
+
+
+class QueueFilter(Schema):
+    reason = fields.String(load_default=None, metadata={"description": "A reason's code."})
+    batch = fields.Integer(load_default=None, validate=ID)
+
+
+class QueueQuery(QueueFilter):
+    limit = fields.Integer(load_default=PAGE_SIZE, validate=validate.Range(1, 500))
+
+
+class QueuedSlapSchema(Schema):
+    id = fields.Integer()
+    batch_id = fields.Integer()
+    source = fields.String()
+    confidence = fields.Float()
+    reasons = fields.List(fields.Nested(ReasonSchema))
+    held_by = fields.String(allow_none=True)
+
+
+class ReviewQueueSchema(Schema):
+    waiting = fields.Integer()
+    reasons = fields.Dict(fields.String(), fields.Integer(), metadata={"description": "Slaps by reason."})
+    items = fields.List(fields.Nested(QueuedSlapSchema))
+
+
+class ClaimRequestSchema(QueueFilter):
+    skip = fields.List(
+        fields.Integer(validate=ID),
+        load_default=list,
+        validate=validate.Length(max=_MOST_SKIPPED),
+        metadata={"description": "Slaps that you have open or have passed."},
+    )
+
+
+class FingerBoxSchema(Schema):
+    position = fields.Integer(required=True, validate=validate.Range(1, 10))
+    cx = fields.Float(required=True, validate=_COORDINATE)
+    cy = fields.Float(required=True, validate=_COORDINATE)
+    width = fields.Float(required=True, validate=_COORDINATE)
+    height = fields.Float(required=True, validate=_COORDINATE)
+    angle = fields.Float(required=True, validate=_COORDINATE)
+    confidence = fields.Float(dump_only=True)
+
+    @post_load
+    def _finger(self, values: dict[str, Any], **_: object) -> Finger:
+        return Finger(values.pop("position"), Box(**values))
+
+
+class AnswerSchema(Schema):
+    status = fields.String(validate=validate.OneOf([status.value for status in Status]))
+    reasons = fields.List(fields.Nested(ReasonSchema))
+    hand = fields.String(allow_none=True)
+    ppi = fields.Integer(allow_none=True)
+    model = fields.String(allow_none=True)
+    confidence = fields.Float()
+    fingers = fields.List(fields.Nested(FingerBoxSchema))
+
+
+class HeldSlapSchema(AnswerSchema):
+    id = fields.Integer()
+    revision = fields.Integer(metadata={"description": "Send it back with the correction."})
+    held_until = fields.DateTime()
+    source = fields.String()
+    code = fields.Integer(allow_none=True)
+    batch_name = fields.String()
+    reviewed = fields.Boolean()
+    width = fields.Integer()
+    height = fields.Integer()
+    image = fields.String()
+    page = fields.String()
+    editor = fields.String()
+
+
+class ClaimSchema(Schema):
+    slap = fields.Nested(HeldSlapSchema, allow_none=True, metadata={"description": "Null if no slap is free."})
+    waiting = fields.Integer()
+
+
+class ReleaseQuery(Schema):
+    until = fields.AwareDateTime(load_default=None, metadata={"description": "Only the hold with this `held_until`."})
+
+
+class RejectionSchema(Schema):
+    revision = fields.Integer(required=True)
+
+
+class NewCorrectionSchema(RejectionSchema):
+    hand = fields.Enum(Hand, by_value=True, required=True)
+    fingers = fields.List(fields.Nested(FingerBoxSchema), required=True, validate=validate.Length(1, 4))
+    ppi = fields.Integer(validate=validate.Range(50, 10_000), metadata={"description": "Unchanged unless given."})
+
+
+class CorrectionSchema(Schema):
+    id = fields.Integer()
+    verdict = fields.Enum(Verdict, by_value=True)
+    examiner = fields.String()
+    created_at = fields.DateTime()
+    before = fields.Nested(AnswerSchema)
+    after = fields.Nested(AnswerSchema)
+
+
+class HistorySchema(Schema):
+    items = fields.List(fields.Nested(CorrectionSchema))
+
+
+def _held(row: StoredSlap, hold: Hold) -> dict[str, Any]:
+    """This commits."""
+    record = slaps.record_of(row)
+    if row.status is Status.FAILED:
+        # A rejection is undone by accepting the boxes that it took away.
+        earlier = [each.before for each in corrections.history(db(), row.id) if each.before["fingers"]]
+        record |= {name: earlier[0][name] for name in ("hand", "fingers") if earlier}
+    record |= {
+        "revision": row.revision,
+        "held_until": hold.expires_at,
+        "batch_name": own_batch(row.batch_id).name,
+        "width": row.width,
+        "height": row.height,
+        "image": url_for("images.slap", slap_id=row.id),
+        "page": url_for("slaps.show", slap_id=row.id),
+        "editor": url_for("review.edit", slap_id=row.id),
+    }
+    record_view(f"slap:{row.id}")
+    return record
+
+
+@blueprint.route("/review/queue")
+@allow(Role.EXAMINER)
+@blueprint.arguments(QueueQuery, location="query", as_kwargs=True)
+@blueprint.response(200, ReviewQueueSchema)
+def queue(reason: str | None, batch: int | None, limit: int) -> dict[str, Any]:
+    """The front of the queue, least confident first
+
+    To list every slap in doubt, page through a batch's results with `status=review`.
+    """
+    agency_id, batch_id = caller().agency_id, batch and own_batch(batch).id
+    front = review.head(db(), agency_id, reason, batch_id, limit)
+    return {
+        "waiting": review.waiting(db(), agency_id, reason, batch_id),
+        "reasons": review.reasons(db(), agency_id, batch_id),
+        "items": [vars(row) | {"held_by": holder} for row, holder in front],
+    }
+
+
+@blueprint.route("/review/claims", methods=["POST"])
+@allow(Role.EXAMINER)
+@blueprint.arguments(ClaimRequestSchema, as_kwargs=True)
+@blueprint.response(200, ClaimSchema)
+def claim(reason: str | None, batch: int | None, skip: list[int]) -> dict[str, Any]:
+    """Hold the next slap of the queue
+
+    For five minutes nobody else is given it or can save it.
+    """
+    claimed = review.claim(db(), caller(), reason, batch and own_batch(batch).id, skip)
+    return {"slap": claimed and _held(*claimed), "waiting": review.waiting(db(), caller().agency_id, reason, batch)}
+
+
+@blueprint.route("/slaps/<int:slap_id>/hold", methods=["PUT"])
+@allow(Role.EXAMINER)
+@blueprint.response(200, HeldSlapSchema)
+def hold(slap_id: int) -> dict[str, Any]:
+    """Hold any slap for correction, or renew your hold"""
+    return _held(*review.hold(db(), caller(), slap_id))
+
+
+@blueprint.route("/slaps/<int:slap_id>/hold", methods=["DELETE"])
+@allow(Role.EXAMINER)
+@blueprint.arguments(ReleaseQuery, location="query", as_kwargs=True)
+@blueprint.response(204)
+def release(slap_id: int, until: datetime | None) -> None:
+    """Let go of a slap"""
+    review.release(db(), caller(), slaps.get(db(), caller().agency_id, slap_id).id, until)
+    db().commit()
+
+
+@blueprint.route("/slaps/<int:slap_id>/corrections", methods=["POST"])
+@allow(Role.EXAMINER)
+@blueprint.arguments(NewCorrectionSchema)
+@blueprint.response(201, CorrectionSchema)
+def correct(answer: dict[str, Any], slap_id: int) -> Correction:
+    """Confirm or correct a slap
+
+    It becomes `ok` with these boxes, and the hand's other fingers become absent. The answer is 409 if someone else
+    holds the slap, or has saved it since `revision`.
+    """
+    db().rollback()
+    return corrections.correct(caller(), slap_id, **answer)
+
+
+@blueprint.route("/slaps/<int:slap_id>/rejection", methods=["POST"])
+@allow(Role.EXAMINER)
+@blueprint.arguments(RejectionSchema, as_kwargs=True)
+@blueprint.response(201, CorrectionSchema)
+def reject(slap_id: int, revision: int) -> Correction:
+    """Reject an image that is no slap"""
+    db().rollback()
+    return corrections.reject(caller(), slap_id, revision)
+
+
+@blueprint.route("/slaps/<int:slap_id>/corrections")
+@allow(Role.UPLOADER)
+@blueprint.response(200, HistorySchema)
+def history(slap_id: int) -> dict[str, Any]:
+    """A slap's corrections, newest first
+
+    The `before` of the oldest is the model's own answer.
+    """
+    return {"items": corrections.history(db(), slaps.get(db(), caller().agency_id, slap_id).id)}

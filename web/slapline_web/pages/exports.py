@@ -1,0 +1,61 @@
+"""Asking for an export, and the list of them."""
+
+from flask import Blueprint, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from wtforms import BooleanField, SelectField
+
+from slapline.services import exports, progress, slaps
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.api.exports import SlapFilterSchema
+from slapline_web.context import db
+from slapline_web.paging import PageQuery, paged
+from slapline_web.queries import read_query
+from slapline_web.waiting import why_waiting
+
+blueprint = Blueprint("exports", __name__)
+
+
+class ExportForm(FlaskForm):  # type: ignore[misc]
+    crops = SelectField(
+        "Crops", choices=list(exports.CROPS.items()), default="png", description="WSQ is lossy. The others are not."
+    )
+    transactions = BooleanField(
+        "Add the ANSI/NIST transactions", description="With the boxes of OK slaps written into their Type-14 records."
+    )
+    at_once = BooleanField(
+        "Do not wait for the batch to finish", description="Slaps that have no result yet are then left out."
+    )
+
+
+@blueprint.get("/exports")
+@allow(Role.UPLOADER)
+def index() -> str:
+    query = read_query(PageQuery)
+    page = paged(exports.page(db(), caller().agency_id, query["after"], query["limit"] + 1), query["limit"])
+    return render_template("exports/index.html", page=page, exports=exports, why_waiting=why_waiting)
+
+
+@blueprint.route("/batches/<int:batch_id>/export", methods=["GET", "POST"])
+@allow(Role.UPLOADER)
+def new(batch_id: int) -> ResponseReturnValue:
+    batch, which, form = own_batch(batch_id), read_query(SlapFilterSchema), ExportForm()
+    if form.validate_on_submit():
+        options = {field.name: field.data for field in (form.crops, form.transactions, form.at_once)}
+        exports.create(db(), caller(), batch.id, slaps.Filter(**which), **options)
+        db().commit()
+        return redirect(url_for(".index"), 303)
+    if progress.of(db(), [batch])[batch.id].finished:
+        del form.at_once
+    return render_template("exports/new.html", batch=batch, which=which, form=form)
+
+
+@blueprint.post("/exports/<int:export_id>/remove")
+@allow(Role.UPLOADER)
+def remove(export_id: int) -> ResponseReturnValue:
+    exports.withdraw(db(), caller(), export_id)
+    db().commit()
+    flash("The export is removed.")
+    return redirect(url_for(".index"), 303)

@@ -1,0 +1,59 @@
+"""The review queue, and the editor."""
+
+from typing import Any
+
+from flask import Blueprint, render_template, url_for
+
+from slapline.fingers import Hand, position_name
+from slapline.formats.records import from_record
+from slapline.services import corrections, review, slaps
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.api.review import QueueFilter
+from slapline_web.context import db
+from slapline_web.queries import read_query
+
+blueprint = Blueprint("review", __name__)
+
+_SHOWN = 24
+_HANDS = {hand: [{"position": each, "name": position_name(each)} for each in hand.positions] for hand in Hand}
+
+
+@blueprint.get("/review")
+@allow(Role.EXAMINER)
+def queue() -> str:
+    which, agency_id = read_query(QueueFilter), caller().agency_id
+    reason, batch = which["reason"], which["batch"] and own_batch(which["batch"])
+    return render_template(
+        "review/queue.html",
+        which=which,
+        batch=batch,
+        total=review.waiting(db(), agency_id, None, which["batch"]),
+        reasons=review.reasons(db(), agency_id, which["batch"]),
+        front=review.head(db(), agency_id, reason, which["batch"], _SHOWN),
+        result_of=slaps.result_of,
+    )
+
+
+@blueprint.get("/review/next")
+@allow(Role.EXAMINER)
+def work() -> str:
+    which = read_query(QueueFilter)
+    if which["batch"]:
+        own_batch(which["batch"])
+    return render_template("review/editor.html", hands=_HANDS, filter=which, back=url_for(".queue", **which))
+
+
+@blueprint.get("/slaps/<int:slap_id>/edit")
+@allow(Role.EXAMINER)
+def edit(slap_id: int) -> str:
+    review.correctable(db(), caller().agency_id, slap_id)
+    back = url_for("slaps.show", slap_id=slap_id)
+    return render_template("review/editor.html", hands=_HANDS, filter={}, slap_id=slap_id, back=back)
+
+
+@blueprint.app_template_global()
+def corrections_of(slap_id: int) -> list[tuple[Any, Any]]:
+    """Each correction, with the result that it replaced."""
+    return [(each, from_record(each.before)) for each in corrections.history(db(), slap_id)]

@@ -1,0 +1,47 @@
+// Wires the editor to its page.
+
+import { COMMANDS } from "./commands.js";
+import { select, withHand } from "./draft.js";
+import { Editor } from "./editor.js";
+import { listKeys, listenToKeys } from "./keyboard.js";
+import { part, warn } from "./panel.js";
+import { listenToPointer } from "./pointer.js";
+
+const root = part("editor");
+const editor = new Editor({ slapId: root.dataset.slap, filter: JSON.parse(root.dataset.filter) });
+
+root.addEventListener("click", (event) => {
+  const { command, index = 0, hand, slot } = event.target.closest("button")?.dataset ?? {};
+  if (!editor.sheet || !(command || hand || slot)) return;
+  const { sheet } = editor;
+  // After a click, Enter must accept the slap and not press that button again.
+  if (event.detail) part("stage").focus();
+  if (command) COMMANDS[command].run(editor, { index: Number(index), step: 1 });
+  else sheet.edit(hand ? withHand(sheet.draft, hand) : select(sheet.draft, Number(slot)));
+  editor.draw();
+});
+
+part("tools").addEventListener("input", () => {
+  editor.view.tone(part("contrast").valueAsNumber, part("brightness").valueAsNumber);
+  editor.draw();
+});
+
+part("reject").addEventListener("submit", ({ submitter }) => submitter.value === "reject" && editor.reject());
+
+for (const retry of document.querySelectorAll("[data-retry]")) {
+  retry.addEventListener("click", () => {
+    warn();
+    editor.goOn();
+  });
+}
+
+for (const type of ["keydown", "pointermove"]) addEventListener(type, () => editor.noteActivity());
+addEventListener("beforeunload", (event) => editor.hasUnsavedWork && event.preventDefault());
+// A page that the Back button restores has let go of its slaps.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+new ResizeObserver(() => editor.draw()).observe(part("stage"));
+
+listKeys(part("keys"));
+listenToKeys(editor);
+listenToPointer(part("stage"), editor);
+editor.goOn();

@@ -1,0 +1,77 @@
+// Draws the slap on a canvas, and its boxes and their handles over it as SVG, in the stage's own pixels.
+
+import { frame } from "./box.js";
+import { colourClass, fingerName, isBox } from "./draft.js";
+
+const TURN_HANDLE_REACH = 30;
+const SIDES = [-1, 0, 1].flatMap((x) => [-1, 0, 1].map((y) => ({ x, y }))).filter(({ x, y }) => x || y);
+
+function shape(name, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  element.append(...children);
+  return element;
+}
+
+function drawPicture(canvas, { picture, slap }, view) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  canvas.style.filter = view.filter;
+  const context = canvas.getContext("2d");
+  context.setTransform(new DOMMatrix().scale(devicePixelRatio).multiply(view.matrix));
+  context.imageSmoothingQuality = "high";
+  context.drawImage(picture, 0, 0, slap.width, slap.height);
+}
+
+function handles(x, y) {
+  const top = -y - TURN_HANDLE_REACH;
+  return [
+    shape("line", { class: "stalk", y1: -y, y2: top }),
+    ...SIDES.map((side) =>
+      shape("rect", {
+        class: "handle",
+        x: side.x * x - 5,
+        y: side.y * y - 5,
+        width: 10,
+        height: 10,
+        "data-x": side.x,
+        "data-y": side.y,
+      }),
+    ),
+    shape("circle", { class: "handle turn", cy: top, r: 7 }),
+  ];
+}
+
+function outline(box, index, draft, view) {
+  const centre = view.matrix.transformPoint({ x: box.cx, y: box.cy });
+  const [x, y] = [(box.width * view.zoom) / 2, (box.height * view.zoom) / 2];
+  const selected = index === draft.selected;
+  const name = fingerName(draft, index);
+  const half = name.length * 3.6 + 8;
+  const tag = view.matrix.multiply(frame(box)).transformPoint({ x: 0, y: box.height / 2 + 20 / view.zoom });
+  return shape(
+    "g",
+    { class: `outline ${colourClass(draft, index)}${selected ? " selected" : ""}`, "data-slot": index },
+    shape(
+      "g",
+      { transform: `translate(${centre.x} ${centre.y}) rotate(${view.turn - box.angle})` },
+      shape("rect", { class: "body", x: -x, y: -y, width: 2 * x, height: 2 * y }),
+      shape("path", { class: "tip", d: `M${-x} ${-y}H-11L0 ${-y - 13}L11 ${-y}H${x}v3H${-x}z` }),
+      ...(selected ? handles(x, y) : []),
+    ),
+    shape(
+      "g",
+      { class: "tag", transform: `translate(${tag.x} ${tag.y})` },
+      shape("rect", { x: -half, y: -10, width: 2 * half, height: 20, rx: 4 }),
+      shape("text", {}, name),
+    ),
+  );
+}
+
+export function drawStage(stage, sheet, view) {
+  const { draft } = sheet;
+  drawPicture(stage.querySelector("canvas"), sheet, view);
+  const selectedLast = [...draft.slots.keys()].sort((a, b) => (a === draft.selected) - (b === draft.selected));
+  const shown = selectedLast.filter((index) => view.showsBoxes && isBox(draft.slots[index]));
+  stage.querySelector("svg").replaceChildren(...shown.map((index) => outline(draft.slots[index], index, draft, view)));
+}
