@@ -1,11 +1,12 @@
 """The registry of models: adding one, promoting it, and rolling back."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
 
 from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
@@ -101,9 +102,13 @@ def add(session: Session, staged: Staging, **columns: Any) -> None:
         discard(session, [columns["key"]])
 
 
-def upload(path: Path) -> str:
-    """Add a bundle from elsewhere, and give its name."""
-    bundle = Bundle.read(path)
+def upload(stream: IO[bytes]) -> str:
+    """Add a bundle from elsewhere, and give its name. Only workers ever open its weights."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "The file")
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        bundle = Bundle.read(path)
     if bundle.kind not in KINDS or not isinstance(bundle.recipe, dict) or not bundle.files:
         raise InputError("bad_model", f"The bundle holds no weights of {', '.join(KINDS)}.")
     if bundle.name != serving.bundled_name():
@@ -112,6 +117,16 @@ def upload(path: Path) -> str:
             with transaction() as session:
                 add(session, staged, **columns)
     return bundle.name
+
+
+def obstacle(session: Session, version: Version) -> str | None:
+    """Why a model might stop every agency's batches, as a sentence. No override gets past this."""
+    if version.origin == "uploaded" and not version.evaluations:
+        return "No worker has run it yet. Score it on any dataset first."
+    workers = fleet.live_workers(session)
+    if fleet.lack(workers, Queue.SEGMENT):  # With no worker at all there is no telling.
+        return None
+    return fleet.lack(workers, Queue.SEGMENT, serving.needs(session, version.name))
 
 
 def objection(session: Session, version: Version) -> str | None:
@@ -136,23 +151,14 @@ def promote(session: Session, caller: Caller, name: str, *, override: bool = Fal
     version, replaced = get(session, name), serving.in_service(session)
     if version.in_service:
         return
-    _require_usable(session, version)
+    if blocked := obstacle(session, version):
+        raise ConflictError("cannot_serve", f"{name} was not promoted. {blocked}")
     if (why_not := objection(session, version)) and not override:
         raise ConflictError("promotion_refused", f"{name} was not promoted. {why_not}")
     session.add(Promotion(model=None if version.origin == "bundled" else name, overridden=bool(why_not)))
     audit.record(
         session, audit.Action.PROMOTION, caller, target=f"model:{name}", replaced=replaced, overridden=bool(why_not)
     )
-
-
-def _require_usable(session: Session, version: Version) -> None:
-    """No override helps here: every agency's batches would stop."""
-    workers = fleet.live_workers(session)
-    needs = serving.needs(session, version.name)
-    if not fleet.lack(workers, Queue.SEGMENT) and (lacking := fleet.lack(workers, Queue.SEGMENT, needs)):
-        raise ConflictError("cannot_serve", f"{version.name} cannot be served. {lacking}")
-    if version.origin == "uploaded" and not version.evaluations:
-        raise ConflictError("never_run", f"No worker has run {version.name} yet. Score it on any dataset first.")
 
 
 def previous(session: Session) -> str | None:

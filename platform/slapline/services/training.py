@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from slapline.evaluation.folds import summarise
 from slapline.results import InputError
 from slapline.services import jobs, serving
 from slapline.services.errors import ConflictError, NotFoundError
@@ -29,6 +31,10 @@ class Options:
     """For each fold. None leaves the length to the recipe."""
     start: str | None = None
     folds: int | None = None
+
+
+def built_in_recipes() -> dict[str, str]:
+    return {name: recipes.recipe_text(name) for name in recipes.names()}
 
 
 def checked_recipe(session: Session, options: Options) -> recipes.Recipe:
@@ -89,6 +95,11 @@ def cancel(session: Session, run: TrainingRun) -> None:
 def replace_checkpoint(session: Session, run: TrainingRun, key: str | None) -> None:
     discard(session, [run.checkpoint_key])
     run.checkpoint_key = key
+
+
+def cross_validation(run: TrainingRun) -> dict[str, dict[str, Any]]:
+    """Each figure's mean and deviation over the folds that are finished."""
+    return summarise(run.fold_figures)
 
 
 def losses(session: Session, run: TrainingRun) -> Sequence[LossPoint]:

@@ -1,0 +1,70 @@
+"""Frozen datasets."""
+
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields, validate
+
+from slapline.services import datasets
+from slapline.services.accounts import LONGEST_NAME
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.datasets import Dataset
+from slapline_web.access import allow
+from slapline_web.api.batches import own_batch
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+from slapline_web.work import identifier
+
+blueprint = Blueprint("api_datasets", __name__, description="Frozen annotations of the agencies that share them.")
+
+
+class NewDatasetSchema(Schema):
+    name = fields.String(required=True, validate=validate.Length(1, LONGEST_NAME))
+    batch = identifier("One of your agency's batches. Null takes all that is shared.")
+
+
+class DatasetSchema(Schema):
+    id = fields.Integer()
+    name = fields.String()
+    created_at = fields.DateTime()
+    slaps = fields.Integer(metadata={"description": "Like the other counts, as it was when the dataset was frozen."})
+    subjects = fields.Integer()
+    train = fields.Integer()
+    validation = fields.Integer()
+    test = fields.Integer()
+    anonymous = fields.Integer(metadata={"description": "Training slaps that name no subject."})
+
+
+@blueprint.route("/datasets")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.arguments(PageQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(DatasetSchema))
+def index(after: int | None, limit: int) -> Page[Dataset]:
+    """List datasets, newest first"""
+    return paged(datasets.page(db(), after, limit + 1), limit)
+
+
+@blueprint.route("/datasets", methods=["POST"])
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.arguments(NewDatasetSchema, as_kwargs=True)
+@blueprint.response(201, DatasetSchema)
+def freeze(name: str, batch: int | None) -> Dataset:
+    """Freeze a dataset"""
+    dataset = datasets.freeze(db(), name, batch and own_batch(batch).id)
+    db().commit()
+    return dataset
+
+
+@blueprint.route("/datasets/<int:dataset_id>")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(200, DatasetSchema)
+def show(dataset_id: int) -> Dataset:
+    """Read a dataset's counts"""
+    return datasets.get(db(), dataset_id)
+
+
+@blueprint.route("/datasets/<int:dataset_id>", methods=["DELETE"])
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(204)
+def remove(dataset_id: int) -> None:
+    """Delete a dataset that no run has used"""
+    datasets.remove(db(), datasets.get(db(), dataset_id))
+    db().commit()

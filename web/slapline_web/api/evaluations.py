@@ -1,0 +1,119 @@
+"""Evaluations and their reports."""
+
+import mimetypes
+from typing import Any
+
+from flask import Response
+from flask_smorest import Blueprint
+from marshmallow import Schema, fields
+
+from slapline.evaluation.report import Report
+from slapline.services import datasets, evaluations, jobs, reports
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.runs import Evaluation
+from slapline.training.splits import Part
+from slapline_web.access import allow
+from slapline_web.api.images import BINARY
+from slapline_web.context import db
+from slapline_web.paging import Page, PageQuery, page_of, paged
+from slapline_web.protection import takes_bytes
+from slapline_web.viewing import record_view
+from slapline_web.work import WorkSchema, identifier
+
+blueprint = Blueprint("api_evaluations", __name__, description="Models scored side by side on held-out slaps.")
+
+BOXES_BYTES = 64 << 20
+
+
+class ScoringOptionsSchema(Schema):
+    models = fields.List(
+        fields.String(), load_default=list, metadata={"description": "Names, or nfseg. The one in service is added."}
+    )
+    part = fields.Enum(
+        Part,
+        by_value=True,
+        load_default=Part.TEST,
+        allow_none=True,
+        metadata={"description": "Null takes every slap whose subject none of the models was trained on."},
+    )
+
+
+class ToolFileSchema(Schema):
+    name = fields.String(required=True, metadata={"description": "It ends in .jsonl, .json or .csv."})
+    text = fields.String(required=True)
+
+
+class NewEvaluationSchema(ScoringOptionsSchema):
+    dataset = identifier("Null freezes a new one.")
+    boxes = fields.Nested(ToolFileSchema, load_default=None, metadata={"description": "Another tool's results."})
+
+
+class EvaluationSchema(WorkSchema, ScoringOptionsSchema):
+    id = fields.Integer()
+    dataset = fields.Integer(attribute="dataset_id")
+    done = fields.Float(metadata={"description": "From 0 to 1."})
+    slaps = fields.Integer(metadata={"description": "The number that were scored."})
+    headlines = fields.Dict(
+        fields.String(), fields.Float(), metadata={"description": "Fingers right in %, or else label accuracy."}
+    )
+
+
+@blueprint.route("/evaluations")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.arguments(PageQuery, location="query", as_kwargs=True)
+@blueprint.response(200, page_of(EvaluationSchema))
+def index(after: int | None, limit: int) -> Page[Evaluation]:
+    """List evaluations, newest first"""
+    return paged(evaluations.page(db(), after, limit + 1), limit)
+
+
+@blueprint.route("/evaluations", methods=["POST"])
+@allow(Role.PLATFORM_ADMIN)
+@takes_bytes(BOXES_BYTES)
+@blueprint.arguments(NewEvaluationSchema, as_kwargs=True)
+@blueprint.response(201, EvaluationSchema)
+def start(dataset: int | None, models: list[str], part: Part | None, boxes: dict[str, Any] | None) -> Evaluation:
+    """Start an evaluation"""
+    evaluation = evaluations.start(db(), datasets.get_or_freeze(db(), dataset), models, part)
+    if boxes:
+        evaluations.add_tool(db(), evaluation, boxes["name"], boxes["text"].encode())
+    db().commit()
+    return evaluation
+
+
+@blueprint.route("/evaluations/<int:evaluation_id>")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(200, EvaluationSchema)
+def show(evaluation_id: int) -> Evaluation:
+    """Read an evaluation's progress and headline figures"""
+    return evaluations.get(db(), evaluation_id)
+
+
+@blueprint.route("/evaluations/<int:evaluation_id>/report")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(200, {"type": "object"})
+def report(evaluation_id: int) -> Report:
+    """Read the whole report, as `slapline evaluate` writes it"""
+    return reports.read(db(), evaluations.get(db(), evaluation_id))
+
+
+@blueprint.route("/evaluations/<int:evaluation_id>/pictures/<name>")
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(200, BINARY, content_type="image/*")
+def picture(evaluation_id: int, name: str) -> Response:
+    """A report's sides.png, angles.png or roc.png, or the picture of one of its worst cases"""
+    content, slap_id = reports.picture(db(), evaluations.get(db(), evaluation_id), name)
+    if slap_id:
+        record_view(f"slap:{slap_id}")
+    return Response(content, mimetype=mimetypes.guess_type(name)[0])
+
+
+@blueprint.route("/evaluations/<int:evaluation_id>/cancel", methods=["POST"])
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(200, EvaluationSchema)
+def cancel(evaluation_id: int) -> Evaluation:
+    """Cancel an evaluation"""
+    evaluation = evaluations.get(db(), evaluation_id)
+    jobs.cancel(db(), evaluation.job_id)
+    db().commit()
+    return evaluation

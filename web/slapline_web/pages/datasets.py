@@ -1,0 +1,122 @@
+"""Imports of annotated slaps, and frozen datasets."""
+
+from typing import Any
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from wtforms import IntegerField, SelectField, StringField
+from wtforms.validators import DataRequired, NumberRange, Optional
+
+from slapline.formats.limits import PPI_RANGE
+from slapline.services import agencies, annotations, batches, datasets
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.api.batches import own_batch
+from slapline_web.context import db
+from slapline_web.forms import require_valid
+from slapline_web.paging import PAGE_SIZE, paged
+from slapline_web.work import waiting
+
+blueprint = Blueprint("datasets", __name__)
+
+FORMATS = {"slapline": "Slapline", "coco": "COCO", "yolo": "YOLO OBB", "voc": "VOC XML", "slapseg": "SlapSeg III CSV"}
+_IMPORTS_SHOWN = 20
+
+
+def dataset_field() -> Any:
+    return SelectField(
+        "Dataset",
+        choices=lambda: [
+            (0, "A new one, of all that is annotated now"),
+            *((d.id, d.name) for d in datasets.page(db())),
+        ],
+        coerce=int,
+        default=lambda: request.args.get("dataset", 0, type=int),
+        validate_choice=False,
+        validators=[NumberRange(0, 2**63 - 1)],
+    )
+
+
+class ImportForm(FlaskForm):  # type: ignore[misc]
+    name = StringField("Name", [DataRequired()], id="import-name")
+    ppi = IntegerField(
+        "Resolution, in ppi",
+        [Optional(), NumberRange(*PPI_RANGE)],
+        description="Empty takes it from each file, or else 500.",
+    )
+
+
+class DatasetForm(FlaskForm):  # type: ignore[misc]
+    name = StringField("Name", [DataRequired()])
+    batch = SelectField(
+        "Slaps",
+        choices=lambda: [
+            (0, "All that agencies share"),
+            *(
+                (batch.id, f"Only {batch.name}")
+                for batch in annotations.imports(db(), caller().agency_id, _IMPORTS_SHOWN)
+            ),
+        ],
+        coerce=int,
+        default=0,
+    )
+
+
+@blueprint.app_context_processor
+def _for_batch_pages() -> dict[str, Any]:
+    return {
+        "annotation_formats": FORMATS,
+        "latest_import": lambda batch: annotations.latest_import(db(), batch),
+        "waiting": waiting,
+    }
+
+
+@blueprint.get("/datasets")
+@allow(Role.AGENCY_ADMIN)
+def index() -> ResponseReturnValue:
+    context: dict[str, Any] = {
+        "agency": agencies.get(db(), caller(), caller().agency_id),
+        "imports": annotations.imports(db(), caller().agency_id, _IMPORTS_SHOWN),
+        "import_form": ImportForm(),
+    }
+    if caller().has(Role.PLATFORM_ADMIN):
+        rows = datasets.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
+        context |= {"page": paged(rows, PAGE_SIZE), "form": DatasetForm()}
+    return render_template("datasets/index.html", **context)
+
+
+@blueprint.post("/datasets")
+@allow(Role.PLATFORM_ADMIN)
+def freeze() -> ResponseReturnValue:
+    require_valid(form := DatasetForm())
+    dataset = datasets.freeze(db(), form.name.data, form.batch.data)
+    db().commit()
+    flash(f"{dataset.name} is frozen, with {dataset.slaps:,} slaps.")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/datasets/<int:dataset_id>/delete")
+@allow(Role.PLATFORM_ADMIN)
+def remove(dataset_id: int) -> ResponseReturnValue:
+    datasets.remove(db(), datasets.get(db(), dataset_id))
+    db().commit()
+    flash("The dataset is deleted. Its slaps stay in their batches.")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/imports")
+@allow(Role.AGENCY_ADMIN)
+def new_import() -> ResponseReturnValue:
+    require_valid(form := ImportForm())
+    batch = batches.create(db(), caller().agency_id, form.name.data, ppi=form.ppi.data, annotated=True)
+    db().commit()
+    return redirect(url_for("upload.index", batch=batch.id), 303)
+
+
+@blueprint.post("/batches/<int:batch_id>/import")
+@allow(Role.AGENCY_ADMIN)
+def start_import(batch_id: int) -> ResponseReturnValue:
+    annotations.start_import(db(), own_batch(batch_id), request.form.get("format") or None)
+    db().commit()
+    return redirect(url_for("batches.show", batch_id=batch_id), 303)

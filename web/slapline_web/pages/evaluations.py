@@ -1,0 +1,98 @@
+"""Evaluations and their reports."""
+
+from flask import Blueprint, Response, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from flask_wtf.file import FileField
+from wtforms import SelectField, SelectMultipleField
+
+from slapline.evaluation import page
+from slapline.services import datasets, evaluations, jobs, reports, serving
+from slapline.store.tables.accounts import Role
+from slapline.store.tables.runs import Evaluation
+from slapline.training.splits import Part
+from slapline_web.access import allow
+from slapline_web.api.evaluations import BOXES_BYTES
+from slapline_web.context import db
+from slapline_web.pages.datasets import dataset_field
+from slapline_web.paging import PAGE_SIZE, paged
+from slapline_web.protection import takes_bytes
+from slapline_web.work import submitted
+
+blueprint = Blueprint("evaluations", __name__)
+
+
+def _others() -> list[str]:
+    current = serving.in_service(db())
+    return [name for name in [*serving.names(db()), *evaluations.baselines(db())] if name != current]
+
+
+class ScoringForm(FlaskForm):  # type: ignore[misc]
+    models = SelectMultipleField(
+        "Beside the model in service", choices=_others, default=lambda: request.args.getlist("model")
+    )
+    part = SelectField(
+        "Slaps",
+        choices=[(Part.TEST, "The test part"), (Part.VALIDATION, "The validation part"), ("", "All parts")],
+        coerce=lambda value: Part(value) if value else None,
+        default=Part.TEST,
+        description="Subjects that any of the models was trained on are always left out.",
+    )
+
+
+class EvaluationForm(ScoringForm):
+    dataset = dataset_field()
+    boxes = FileField(
+        "Another tool's boxes",
+        description="Optional: results.jsonl, labels.json, COCO or SlapSeg III CSV, under the images' uploaded names.",
+    )
+
+    def start(self) -> Evaluation:
+        dataset = datasets.get_or_freeze(db(), self.dataset.data or None)
+        evaluation = evaluations.start(db(), dataset, self.models.data, self.part.data)
+        if self.boxes.data:
+            evaluations.add_tool(db(), evaluation, self.boxes.data.filename, self.boxes.data.read())
+        return evaluation
+
+
+@blueprint.get("/evaluations")
+@allow(Role.PLATFORM_ADMIN)
+def index() -> ResponseReturnValue:
+    rows = evaluations.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
+    return render_template("models/evaluations.html", page=paged(rows, PAGE_SIZE))
+
+
+@blueprint.route("/evaluations/new", methods=["GET", "POST"])
+@allow(Role.PLATFORM_ADMIN)
+@takes_bytes(BOXES_BYTES)
+def new() -> ResponseReturnValue:
+    form = EvaluationForm()
+    if evaluation := submitted(form, form.start):
+        return redirect(url_for(".show", evaluation_id=evaluation.id), 303)
+    return render_template("models/new_evaluation.html", form=form, current=serving.in_service(db()))
+
+
+@blueprint.get("/evaluations/<int:evaluation_id>")
+@allow(Role.PLATFORM_ADMIN)
+def show(evaluation_id: int) -> ResponseReturnValue:
+    evaluation = evaluations.get(db(), evaluation_id)
+    report = evaluation.slaps and page.fragment(
+        reports.read(db(), evaluation),
+        lambda name: url_for("api_evaluations.picture", evaluation_id=evaluation_id, name=name),
+        reports.picture_names(db(), evaluation),
+    )
+    return render_template("models/report.html", evaluation=evaluation, report=report, current=serving.in_service(db()))
+
+
+@blueprint.get("/evaluations/report.css")
+@allow(Role.PLATFORM_ADMIN)
+def style() -> ResponseReturnValue:
+    return Response(page.style(), mimetype="text/css")
+
+
+@blueprint.post("/evaluations/<int:evaluation_id>/cancel")
+@allow(Role.PLATFORM_ADMIN)
+def cancel(evaluation_id: int) -> ResponseReturnValue:
+    jobs.cancel(db(), evaluations.get(db(), evaluation_id).job_id)
+    db().commit()
+    return redirect(url_for(".show", evaluation_id=evaluation_id), 303)

@@ -1,0 +1,68 @@
+"""The registry of models."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from flask_wtf.file import FileField, FileRequired
+
+from slapline.services import registry, serving
+from slapline.store.tables.accounts import Role
+from slapline_web.access import allow, caller
+from slapline_web.api.models import BUNDLE_BYTES
+from slapline_web.context import db
+from slapline_web.forms import require_valid
+from slapline_web.protection import takes_bytes
+
+blueprint = Blueprint("models", __name__)
+
+
+class BundleForm(FlaskForm):  # type: ignore[misc]
+    bundle = FileField("Bundle", [FileRequired()], description="The file that slapline train wrote.")
+
+
+@blueprint.get("/models")
+@allow(Role.PLATFORM_ADMIN)
+def index() -> ResponseReturnValue:
+    versions, previous = registry.versions(db()), registry.previous(db())
+    return render_template("models/index.html", versions=versions, previous=previous, form=BundleForm())
+
+
+@blueprint.post("/models")
+@allow(Role.PLATFORM_ADMIN)
+@takes_bytes(BUNDLE_BYTES)
+def upload() -> ResponseReturnValue:
+    db().commit()
+    require_valid(form := BundleForm())
+    return redirect(url_for(".show", name=registry.upload(form.bundle.data.stream)), 303)
+
+
+@blueprint.get("/models/<name>")
+@allow(Role.PLATFORM_ADMIN)
+def show(name: str) -> ResponseReturnValue:
+    version = registry.get(db(), name)
+    return render_template(
+        "models/model.html",
+        version=version,
+        current=serving.in_service(db()),
+        obstacle=registry.obstacle(db(), version),
+        objection=registry.objection(db(), version),
+        previous=registry.previous(db()),
+    )
+
+
+@blueprint.post("/models/<name>/promote")
+@allow(Role.PLATFORM_ADMIN)
+def promote(name: str) -> ResponseReturnValue:
+    registry.promote(db(), caller(), name, override="override" in request.args)
+    db().commit()
+    flash(f"{name} is in service. Workers take it up with their next slaps.")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/models/<name>/roll-back")
+@allow(Role.PLATFORM_ADMIN)
+def roll_back(name: str) -> ResponseReturnValue:
+    registry.roll_back(db(), caller(), name)
+    db().commit()
+    flash(f"{serving.in_service(db())} is back in service.")
+    return redirect(url_for(".index"), 303)
