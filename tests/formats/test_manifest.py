@@ -77,3 +77,10 @@ def test_one_subject_is_not_given_to_files_of_two_folders():
     assert manifest.claim("day1/a.png").subject == "1"
     assert "fits both" in refusal(manifest.claim, "day2/a.png").message
     assert manifest.claim("day1/left.png") == manifest.claim("day2/left.png")
+
+
+def test_a_row_that_names_an_input_is_for_that_one_alone():
+    manifest = read_manifest(b"file,subject\na.png,1\nx.zip/b.png,2")
+    inputs = {"a.png", "b.png", "old/a.png", "x.zip"}
+    rows = [manifest.claim(source, inputs) for source in ("old/a.png", "a.png", "b.png", "x.zip/b.png")]
+    assert [row and row.subject for row in rows] == [None, "1", None, "2"]

@@ -47,7 +47,7 @@ def segment(
     from slapline.formats.manifest import Manifest, read_manifest
     from slapline.formats.output import OutputFolder, output_paths
     from slapline.formats.quality import nfiq2_available
-    from slapline.models.loading import choose_device
+    from slapline.models.loading import resolve_device
     from slapline.results import InputError
     from slapline.segmentation.batch import segment_files
     from slapline.segmentation.files import Options, plan
@@ -70,7 +70,7 @@ def segment(
         fail("There are no files under these paths.", 2)
     try:
         rows = read_manifest(manifest.read_bytes()) if manifest else Manifest()
-        done = segment_files(plan(found, rows), options, model, choose_device(device), jobs or _cores())
+        done = segment_files(plan(found, rows), options, model, resolve_device(model, device), jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
 

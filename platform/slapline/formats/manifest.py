@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -61,9 +61,16 @@ class Manifest:
                     return _only([row for row in rows if f"/{name}".endswith(f"/{row.file}")] or rows, source)
         return None
 
-    def claim(self, source: str) -> Row | None:
-        """As `find`, but refuses to give one row's subject to files of the same name in two folders."""
+    def claim(self, source: str, inputs: Container[str] = ()) -> Row | None:
+        """As `find`, but refuses to give one row's subject to files of the same name in two folders.
+
+        A row that names one of `inputs`, or a file inside one, is for that file alone.
+        """
         row, path = self.find(source), PurePosixPath(source)
+        if row and row.file != source:
+            named = PurePosixPath(row.file)
+            if any(str(each) in inputs and not path.is_relative_to(each) for each in (named, *named.parents)):
+                return None
         if row and row.subject and (first := self._claims.setdefault(row.file, path)).parent != path.parent:
             raise _bad(f"Its row for {row.file} fits both {first} and {source}. Write the folder into the row.")
         return row
@@ -138,7 +145,7 @@ def _text(cell: str) -> str:
         raise bad_table(f"a cell is longer than {_CELL_LENGTH} characters")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
         raise bad_table(f"a spreadsheet has rounded a number to {cell}. Format the column as text")
-    return "" if cell.casefold() in _NOTHING else cell
+    return "" if cell.casefold() in _NOTHING else " ".join(cell.split())
 
 
 def _bad(detail: str) -> InputError:

@@ -23,6 +23,7 @@ def write_file(folder: Path, relative: str, data: bytes) -> None:
     """`relative` is a path from `slapline.formats.names`."""
     path = folder / relative
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # Overwriting in place makes ext4 wait for the disk.
     path.write_bytes(data)
 
 

@@ -1,6 +1,6 @@
 """One input file, from its bytes to its records and the files that are written for it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,12 +54,12 @@ class Task:
         return [to_record(Result.failed(reason), self.origin())]
 
 
-def plan(found: Iterable[tuple[str, Path]], manifest: Manifest) -> Iterator[Task]:
+def plan(found: Sequence[tuple[str, Path]], manifest: Manifest) -> Iterator[Task]:
     """A task for each of the files that `find_files` found, and for each file in their archives."""
-    stems = names.Stems()
+    stems, inputs = names.Stems(), {name for name, _ in found}
     for file, size in each_input(found):
         try:
-            row = manifest.claim(file.name)
+            row = manifest.claim(file.name, inputs)
         except InputError as error:
             file, row = InputFile(file.name, error=error.reason), None
         yield Task(file, stems.claim(file.name), row or Row(file.name), size)

@@ -1,0 +1,185 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from multiprocessing import get_context
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from slapline.fingers import Hand
+from slapline.formats.archives import InputFile
+from slapline.formats.images import decode_image, encode_image
+from slapline.formats.manifest import Row
+from slapline.formats.quality import nfiq2_available
+from slapline.segmentation.batch import SharedDetector, in_order
+from slapline.segmentation.files import Task
+from slapline.synthesis.slap import draw_slap
+from tests.formats.samples import saved, transaction, type_4, type_14, zipped
+from tests.instances import wait_for
+
+
+def segment(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "slapline", "segment", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def records(out):
+    return [json.loads(line) for line in (out / "results.jsonl").read_text().splitlines()]
+
+
+def boxes(record):
+    return np.array(
+        [[finger[key] for key in ("position", "cx", "cy", "width", "height")] for finger in record["fingers"]]
+    )
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    return draw_slap(3, hand=Hand.RIGHT, angle=5, capture="livescan", plain=True).slap.pixels
+
+
+@pytest.fixture(scope="module")
+def batch(pixels, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("batch")
+    png = encode_image(pixels, 500)
+    files = {
+        "a.png": png,
+        "a.wsq": encode_image(pixels, 500, "wsq"),
+        "José's slap.JPG": saved(Image.fromarray(pixels).convert("RGB"), "PNG", dpi=(96, 96), compress_level=1),
+        "fine.png": encode_image(cv2.resize(pixels, None, fx=2, fy=2), 1000),
+        "more.zip": zipped({"a.png": png, "__MACOSX/._a.png": b"x"}),
+        "card.eft": transaction(type_4(3, pixels[:9]), type_14(13, pixels, png), type_14(14, pixels, png[:999])),
+        "cut.png": png[:5000],
+        "empty.wsq": b"",
+        "notes.txt": b"hello",
+        "blank.png": encode_image(np.full_like(pixels, 255), 500),
+        ".DS_Store": b"x",
+        "manifest.csv": b"file;subject;absent\na.wsq;S1;\nmore.zip/a.png;S2;5\nlost.png;S3;\n",
+    }
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    options = ["--manifest", folder / "manifest.csv", "--overlays", "--transactions", "--threshold", 0]
+    return folder, options, segment(folder, "--out", folder / "out", "--jobs", 2, *options)
+
+
+def test_every_input_gets_a_result_and_bad_ones_name_their_cause(batch):
+    folder, _, run = batch
+    outcomes = {
+        (record["source"], record["part"]): record["reasons"][0]["code"]
+        if record["status"] == "failed"
+        else record["hand"]
+        for record in records(folder / "out")
+    }
+    assert outcomes == {
+        **{(name, None): "right" for name in ("a.png", "a.wsq", "José's slap.JPG", "fine.png", "more.zip/a.png")},
+        ("card.eft", 2): "right",
+        ("card.eft", 3): "damaged",
+        ("cut.png", None): "damaged",
+        ("empty.wsq", None): "empty",
+        ("notes.txt", None): "unknown_format",
+        ("blank.png", None): "no_finger",
+    }
+    assert run.returncode == 1
+    assert "11 results" in run.stdout and "5 failed" in run.stdout
+    assert "lost.png" in run.stderr
+
+
+def test_one_slap_gives_the_same_boxes_in_every_form(batch):
+    found = {record["source"]: boxes(record) for record in records(batch[0] / "out") if record["fingers"]}
+    assert np.array_equal(found["José's slap.JPG"], found["a.png"])
+    assert np.array_equal(found["card.eft"], found["a.png"])
+    assert np.allclose(found["a.wsq"], found["a.png"], atol=8)
+    assert np.allclose(found["fine.png"] / [1, 2, 2, 2, 2], found["a.png"], atol=8)
+
+
+def test_every_finger_has_its_own_crop_at_the_sources_resolution(batch):
+    out = batch[0] / "out"
+    fingers = [(record, finger) for record in records(out) for finger in record["fingers"]]
+    assert len(fingers) == len(list(out.glob("crops/**/*.png"))) > 20
+    for record, finger in fingers:
+        crop, ppi = decode_image((out / finger["crop"]).read_bytes())
+        assert crop.shape == pytest.approx((finger["height"], finger["width"]), abs=1)
+        assert ppi == record["ppi"]
+        assert Image.open(out / record["overlay"]).format == "JPEG"
+
+
+def test_the_manifest_and_the_transaction_are_used(batch):
+    out = batch[0] / "out"
+    with (out / "results.csv").open(encoding="utf-8-sig") as file:
+        assert [row["position"] for row in csv.DictReader(file) if row["subject"] == "S2"] == ["2", "3", "4"]
+    assert (out / "transactions/card.eft").read_bytes().count(b"\x1d14.025:") == 1
+
+
+def test_a_second_run_on_one_core_gives_the_same_and_does_not_read_its_own_output(batch):
+    folder, options, _ = batch
+    before = records(folder / "out")
+    segment(folder, "--out", folder / "out", "--jobs", 1, *options)
+    assert records(folder / "out") == before
+
+
+def test_options_reach_the_result(batch, tmp_path):
+    quality = ["--nfiq2"] * nfiq2_available()
+    run = segment(batch[0] / "a.png", "--out", tmp_path, "--hand", "left", "--crops", "none", *quality)
+    [record] = records(tmp_path)
+    assert (run.returncode, record["status"]) == (0, "review")
+    assert "hand_mismatch" in [reason["code"] for reason in record["reasons"]]
+    assert not (tmp_path / "crops").exists()
+    assert all(("nfiq2" in finger) == bool(quality) for finger in record["fingers"])
+
+
+@pytest.mark.parametrize(
+    "wrong", [["--hand", "both"], ["--absent", "12"], ["--model", "no.zip"], ["--device", "x"], ["no"]]
+)
+def test_a_wrong_call_exits_with_2_and_writes_nothing(batch, tmp_path, wrong):
+    run = segment(batch[0] / "a.png", "--out", tmp_path / "out", *wrong)
+    assert run.returncode == 2
+    assert "Traceback" not in run.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_file_that_kills_its_process_fails_alone():
+    names = [*"abcdefghij", "fatal", *"klmnopqrstuv"]
+    tasks = [Task(InputFile(name), name, Row(name)) for name in names]
+    done = in_order(die_on_fatal, tasks, partial(ProcessPoolExecutor, 2, get_context("fork")), 2)
+    assert [(task.stem, record["status"]) for task, [record] in done] == [
+        (name, "failed" if name == "fatal" else "ok") for name in names
+    ]
+
+
+def die_on_fatal(task):
+    if task.stem == "fatal":
+        os._exit(1)
+    return [{"status": "ok"}]
+
+
+def test_a_shared_detector_batches_what_waits_and_keeps_a_failure_to_its_slap():
+    batches, entered, go = [], threading.Event(), threading.Event()
+
+    class Slow:
+        name = "slow"
+
+        def detect(self, slaps):
+            batches.append(list(slaps))
+            entered.set()
+            go.wait()
+            return [[12 // slap] for slap in slaps]
+
+    with closing(SharedDetector(Slow())) as shared, ThreadPoolExecutor(3) as pool:
+        first = pool.submit(shared.detect, [1])
+        entered.wait()
+        good, bad = pool.submit(shared.detect, [2, 3]), pool.submit(shared.detect, [0])
+        wait_for(lambda: shared._requests.qsize() == 3)
+        go.set()
+        assert (first.result(), good.result()) == ([[12]], [[6], [4]])
+        assert isinstance(bad.exception(), ZeroDivisionError)
+    assert sorted(batches[1]) == [0, 2, 3]
