@@ -276,6 +276,7 @@ def upgrade() -> None:
         sa.Column("capture", sa.Text(), nullable=True),
         sa.Column("hand", sa.String(length=32), nullable=True),
         sa.Column("absent", postgresql.JSONB(), nullable=False),
+        sa.Column("claimed_by", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["batch_id"], ["batches.id"], name=op.f("manifest_rows_batch_id_fkey"), ondelete="CASCADE"
         ),
