@@ -161,6 +161,7 @@ BOX = {"position": 2, "cx": 50, "cy": 50, "width": 20, "height": 60, "angle": 0}
         ({"labels.json": labels(BOX | {"cx": math.nan})}, "without a size"),
         ({"labels.json": labels({"position": 2, "cx": 1})}, "lacks 'cy'"),
         ({"labels.json": labels(BOX), "manifest.csv": "file,hand\na.png,left"}, "contradict"),
+        ({"x.json": "", "manifest.csv": "file,hand\na.png,left"}, "x.json is empty"),
         ({"a.xml": "<annotation>"}, "a.xml"),
         ({"a.xml": voc(robndbox("finger", 50, 0))}, "'finger' is no finger"),
         ({"a.xml": voc(robndbox(2, 50, 0)), "a.jpg": BLANK}, "could be a.jpg or a.png"),

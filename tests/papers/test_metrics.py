@@ -1,6 +1,8 @@
 """Every expected figure here was worked out on paper from the definitions."""
 
 import math
+import runpy
+from dataclasses import asdict, astuple
 
 import pytest
 from hypothesis import given
@@ -12,10 +14,15 @@ from slapline.evaluation.folds import summarise
 from slapline.evaluation.intervals import mean, percentage
 from slapline.evaluation.metrics import Outcome, box_errors, label_accuracy
 from slapline.fingers import Finger
-from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.annotation import SIDES, Annotation
 from slapline.geometry import Box
 
 TRUE = Box(100, 200, 200, 400, 0)
+
+
+@pytest.fixture(scope="module")
+def acceptance(shared):
+    return runpy.run_path(str(shared / "tools" / "acceptance.py"))
 
 
 def upright(left=0, right=200, top=0, bottom=400):
@@ -67,6 +74,13 @@ def test_the_angle_error_takes_the_short_way_round():
 def test_tolerance(found, within_slapseg, right):
     errors = box_errors(found, TRUE)
     assert (errors.within_slapseg, errors.right) == (within_slapseg, right)
+
+
+@given(st.tuples(*[st.floats(-70, 70)] * 4, st.floats(-25, 25)), st.floats(-180, 180), st.sets(st.sampled_from(SIDES)))
+def test_tolerance_agrees_with_the_acceptance_script(acceptance, offsets, angle, cut):
+    true = Box(500, 500, 250, 400, angle)
+    found = Box(*(value + offset + 0.001 for value, offset in zip(astuple(true), offsets, strict=True)))
+    assert box_errors(found, true, cut).right == acceptance["is_right"](asdict(found), asdict(true) | {"cut": cut})
 
 
 def test_a_side_that_the_image_cuts_may_reach_out_but_not_in():

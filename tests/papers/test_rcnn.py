@@ -93,6 +93,14 @@ def test_the_loss_falls(name, folder, tmp_path, monkeypatch):
     assert (reports[-1].step, reports[-1].done, reports[-1].seconds_left) == (20, 1, 0)
 
 
+@pytest.mark.parametrize("kind", ["crfseg", "cfseg"])
+def test_slivers_and_empty_slaps_can_be_trained_on(kind, tmp_path):
+    slap = Slap(np.full((900, 900), 200, np.uint8), 500)
+    slaps = [AnnotatedSlap(slap, ()), AnnotatedSlap(slap, (Finger(2, Box(400, 9, 300, 4, 0)),))]
+    recipe = TINY | {"kind": kind, "jittered": 30, "batch": 1, "steps": 4}
+    assert train(recipe, Run(slaps, None, tmp_path / "checkpoint")).kind == kind
+
+
 def test_an_interrupted_run_resumes_with_its_weights_and_time(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(rcnn, "_REPORT_SECONDS", -1)
     monkeypatch.setattr(rcnn, "_CHECKPOINT_SECONDS", 30)

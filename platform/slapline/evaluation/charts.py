@@ -72,6 +72,7 @@ def _roc(report: Report) -> Figure:
             axes.step(np.maximum(far, 1e-6), 100 * tar, where="post", label=name, color=_colour(report, name))
     axes.axvline(FAR, color="grey", linestyle=":")
     axes.set(xscale="log", xlim=(1e-4, 1), xlabel="False accept rate", ylabel="True accept rate, %")
+    axes.set_ylim(top=100.5)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(frameon=False)
     return figure

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slapline.evaluation.intervals import Estimate, mean, percentage
+from slapline.evaluation.intervals import Estimate, mean, mean_size, percentage
 from slapline.evaluation.metrics import Outcome
 from slapline.formats.annotations.annotation import SIDES, Annotation
 from slapline.geometry import mean_angle
@@ -44,7 +44,7 @@ def figures(outcomes: Sequence[Outcome], accepted: Mapping[str, Sequence[bool]])
 
     def side_figures(side: str) -> dict[str, Estimate | None]:
         return {
-            f"mae_{side}": estimate(mean, lambda o: [e.absolute[side] for e in o.measured if side in e.absolute]),
+            f"mae_{side}": estimate(mean_size, lambda o: [e.absolute[side] for e in o.measured if side in e.absolute]),
             f"error_{side}": estimate(mean, lambda o: [e.signed[side] for e in o.measured if side in e.signed]),
         }
 
@@ -57,7 +57,7 @@ def figures(outcomes: Sequence[Outcome], accepted: Mapping[str, Sequence[bool]])
         "slaps_right": estimate(percentage, lambda o: [] if o.annotation.unboxed else [o.faults == 0]),
         "within_slapseg": estimate(percentage, lambda o: [e is not None and e.within_slapseg for e in o.errors]),
         "label_accuracy": estimate(percentage, lambda o: [o.label_accuracy]),
-        "angle_error": estimate(mean, lambda o: [abs(e.angle) for e in o.measured]),
+        "angle_error": estimate(mean_size, lambda o: [abs(e.angle) for e in o.measured]),
         **{name: figure for side in SIDES for name, figure in side_figures(side).items()},
         "tar": estimate(percentage, lambda o: accepted.get(o.annotation.file, ())),
     }

@@ -33,6 +33,13 @@ def mean(subjects: Iterable[Sequence[float]]) -> Estimate | None:
     return Estimate(value=centre, low=low, high=high, deviation=float(values.std()), n=len(values))
 
 
+def mean_size(subjects: Iterable[Sequence[float]]) -> Estimate | None:
+    """The mean of values that cannot be negative, so that its interval cannot be either."""
+    if (estimate := mean(subjects)) and estimate["low"] is not None:
+        estimate["low"] = max(0.0, estimate["low"])
+    return estimate
+
+
 def percentage(subjects: Iterable[Sequence[float]]) -> Estimate | None:
     """From values between 0 and 1, with Wilson's interval at the effective sample size.
 

@@ -27,7 +27,6 @@ Boxes = Mapping[str, Sequence[Finger]]
 """Another tool's fingers, by file. A file that is left out counts as missed."""
 
 _WORST = 8
-_PAIRS_BETWEEN_REPORTS = 200
 
 
 def score(
@@ -111,10 +110,9 @@ def _matched(
     on_progress: Callable[[float], None],
 ) -> tuple[dict[str, list[bool]], dict[str, Any]]:
     pairs, scores = [*trials.mated, *trials.impostors], []
-    for number, pair in enumerate(pairs):
+    for pair in pairs:
         scores.append(matching.compare(pair, templates))
-        if number % _PAIRS_BETWEEN_REPORTS == 0:
-            on_progress(number / len(pairs))
+        on_progress(len(scores) / len(pairs))
     mated, impostors = scores[: len(trials.mated)], scores[len(trials.mated) :]
     threshold = matching.threshold(impostors)
     accepted = defaultdict(list)

@@ -6,7 +6,7 @@ from dataclasses import astuple
 import cv2
 import numpy as np
 import torch
-from detectron2.structures import BitMasks, Instances
+from detectron2.structures import BitMasks, Boxes, Instances
 from detectron2.utils.events import EventStorage
 
 from slapline.models.rcnn import network
@@ -22,36 +22,40 @@ def losses(
     with EventStorage():  # Detectron2's heads refuse to train without one
         proposals, proposal_losses = model.proposal_generator(images, pyramid, targets)
         if settings.jittered:
-            pairs = zip(proposals, targets, strict=True)
-            proposals = [Instances.cat([own, _jittered(target, settings.jittered)]) for own, target in pairs]
+            extras = [_jittered(sample, settings).to(model.device) for sample in samples]
+            proposals = [Instances.cat(pair) for pair in zip(proposals, extras, strict=True)]
         _, head_losses = model.roi_heads(images, pyramid, proposals, targets)
     return {name.removeprefix("loss_"): loss for name, loss in (proposal_losses | head_losses).items()}
 
 
 def _target(sample: Sample, rotated: bool) -> Instances:
-    rows = torch.tensor([astuple(finger.box) for finger in sample.fingers], dtype=torch.float32).reshape(-1, 5)
     target = Instances(sample.pixels.shape)
     target.gt_classes = torch.tensor([finger.position - 1 for finger in sample.fingers], dtype=torch.int64)
-    if rotated:
-        target.gt_boxes = network.as_boxes(rows)
-        return target
-    centres, halves = rows[:, :2], rows[:, 2:4] / 2
-    target.gt_boxes = network.as_boxes(torch.cat([centres - halves, centres + halves], dim=1))
-    # Annotations hold no outlines, so a finger's mask is its rotated box.
-    masks = np.zeros((len(rows), *sample.pixels.shape), np.uint8)
-    for mask, finger in zip(masks, sample.fingers, strict=True):
-        cv2.fillConvexPoly(mask, finger.box.corners().astype(np.int32), (1,))
-    target.gt_masks = BitMasks(masks)
+    target.gt_boxes = _boxes(_rows(sample), rotated)
+    if not rotated:
+        # Annotations hold no outlines, so a finger's mask is its rotated box.
+        masks = np.zeros((len(sample.fingers), *sample.pixels.shape), np.uint8)
+        for mask, finger in zip(masks, sample.fingers, strict=True):
+            cv2.fillConvexPoly(mask, finger.box.corners().astype(np.int32), (1,))
+        target.gt_masks = BitMasks(masks)
     return target
 
 
-def _jittered(target: Instances, copies: int) -> Instances:
+def _jittered(sample: Sample, settings: Settings) -> Instances:
     """Near misses of the true boxes. They train the box head from the first step, before any proposal is good."""
-    rows = target.gt_boxes.tensor.repeat(copies, 1)
-    noise = torch.randn_like(rows) * torch.rand_like(rows[:, :1])
-    size = target.gt_boxes.area().sqrt().repeat(copies)[:, None]
-    if rows.shape[1] == 5:
-        rows = rows + noise * torch.cat([size.expand(-1, 4) * 0.15, torch.full_like(size, 30.0)], dim=1)
-    else:
-        rows = rows + noise * size * 0.12
-    return Instances(target.image_size, proposal_boxes=network.as_boxes(rows), objectness_logits=size[:, 0])
+    rows = _rows(sample).repeat(settings.jittered, 1)
+    noise = torch.randn_like(rows) * torch.rand(len(rows), 1)
+    rows[:, :2] += 0.15 * noise[:, :2] * rows[:, 2:4].prod(dim=1, keepdim=True).sqrt()
+    rows[:, 2:4] *= (0.18 * noise[:, 2:4]).exp()
+    rows[:, 4] += 30 * noise[:, 4]
+    boxes = _boxes(rows, settings.rotated)
+    return Instances(sample.pixels.shape, proposal_boxes=boxes, objectness_logits=torch.zeros(len(rows)))
+
+
+def _rows(sample: Sample) -> torch.Tensor:
+    return torch.tensor([astuple(finger.box) for finger in sample.fingers], dtype=torch.float32).reshape(-1, 5)
+
+
+def _boxes(rows: torch.Tensor, rotated: bool) -> Boxes:
+    centres, halves = rows[:, :2], rows[:, 2:4] / 2
+    return network.as_boxes(rows if rotated else torch.cat([centres - halves, centres + halves], dim=1))

@@ -107,6 +107,10 @@ def _format_of(tree: Tree) -> str | None:
     found = [name for name, module in FORMATS.items() if module.sources(tree)]
     if len(found) > 1:
         raise InputError("bad_format", f"The folder holds files of {' and '.join(found)}. Say which format to read.")
+    # Passing over a failed export would silently turn a set with a manifest into one without boxes.
+    broken = tree.ending(".json", ".yaml", ".yml") + [file for file in tree.ending(".csv") if not tree.read(file)]
+    if broken and not found:
+        raise InputError("bad_format", f"{broken[0]} is empty, cut short, or in no annotation format that is known.")
     return found[0] if found else None
 
 
