@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from slapline.fingers import Hand
 from slapline.formats.manifest import Manifest, Row
-from slapline.results import InputError
+from slapline.results import InputError, Reason
 from slapline.services import manifests
 from slapline.store.database import open_session
 from tests.core.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
@@ -45,15 +45,22 @@ def test_a_bad_manifest_fails_and_so_does_a_file_that_two_rows_contest(batch):
     assert_tidy()
 
 
+def test_one_rows_subject_does_not_go_to_namesakes_in_two_folders(batch):
+    send(batch, MANIFEST)
+    work("ingest")
+    send(batch, {"day1/a.png": blank_png()})
+    send(batch, {"day2/a.png": blank_png(1)})
+    assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [("S1", None), (None, "bad_manifest")]
+
+
 def test_stored_rows_answer_as_the_whole_manifest_does(batch):
     paths = st.lists(st.sampled_from(["a", "A", "b", "a.png"]), min_size=1, max_size=3).map("/".join)
 
     def answer(manifest, source):
         try:
-            row = manifest.find(source)
+            return manifest.find(source)
         except InputError:
             return "contested"
-        return row and row.subject
 
     @examples(suppress_health_check=list(HealthCheck))
     @given(st.lists(paths, min_size=1, max_size=6, unique=True), paths)
@@ -61,6 +68,7 @@ def test_stored_rows_answer_as_the_whole_manifest_does(batch):
         rows = [Row(name, subject=name) for name in names]
         with open_session() as session:
             manifests.store(session, batch.id, rows)
-            assert answer(manifests.covering(session, batch.id, [source]), source) == answer(Manifest(rows), source)
+            found = manifests.match(session, batch.id, [source])[source]
+        assert ("contested" if isinstance(found, Reason) else found) == answer(Manifest(rows), source)
 
     check()

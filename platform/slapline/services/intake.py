@@ -13,7 +13,6 @@ from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from slapline.formats.archives import InputFile, is_archive
-from slapline.formats.manifest import Manifest
 from slapline.formats.names import is_litter
 from slapline.formats.reading import Part, list_parts
 from slapline.results import InputError, Reason, Status
@@ -28,7 +27,6 @@ from slapline.store.tables.slaps import StoredSlap
 
 CANCELLED = Reason("cancelled", "The batch was cancelled before this was done.")
 ABANDONED = Reason("abandoned", "The upload was never finished.")
-_LITTER = Reason("litter", "An operating system left this file.")
 # A file that failed for one of these was never read to its end, so sending it again is no repetition.
 _UNREAD = File.key.is_(None) & func.coalesce(File.reason_code, "").in_(
     (CANCELLED.code, ABANDONED.code, quota.OVER_QUOTA, "set_aside")
@@ -42,6 +40,7 @@ Identity = tuple[str, str | None]
 class _Arrival:
     file: File
     data: bytes
+    failure: Reason | None
     parts: list[Part] = field(default_factory=list)
 
 
@@ -95,31 +94,24 @@ def forget_unread(session: Session, batch_id: int, names: Sequence[str]) -> None
 
 def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
     file = File(batch_id=batch.id, agency_id=batch.agency_id, name=source.name, size=len(source.data), sha256=sha256)
-    arrival = _Arrival(file, source.data)
+    arrival = _Arrival(file, source.data, source.error)
     if is_litter(source.name):
-        _set_outcome(file, FileOutcome.SKIPPED, _LITTER)
-    elif source.error:
-        _set_outcome(file, FileOutcome.FAILED, source.error)
-    elif is_archive(source.data[:512]) or (manifests.is_manifest(source.name) and not batch.annotated):
-        _set_outcome(file, FileOutcome.QUEUED)
+        file.outcome, file.reason_code, file.reason = FileOutcome.SKIPPED, "litter", "An operating system left it."
+        return arrival
+    if is_archive(source.data[:512]) or (manifests.is_manifest(source.name) and not batch.annotated):
+        file.outcome = FileOutcome.QUEUED
     elif batch.annotated:
-        _set_outcome(file, FileOutcome.HELD)
+        file.outcome = FileOutcome.HELD
     else:
+        file.outcome = FileOutcome.ACCEPTED
         try:
             arrival.parts = list_parts(source.data)
             file.transaction_number = arrival.parts[0].transaction
-            _set_outcome(file, FileOutcome.ACCEPTED)
         except InputError as error:
-            _set_outcome(file, FileOutcome.FAILED, error.reason)
-    if file.reason_code is None:
+            arrival.failure = arrival.failure or error.reason
+    if not arrival.failure:
         file.key = keys.original(batch.agency_id, batch.id)
     return arrival
-
-
-def _set_outcome(file: File, outcome: FileOutcome, reason: Reason | None = None) -> None:
-    file.outcome = outcome
-    if reason:
-        file.reason_code, file.reason = reason.code, reason.message
 
 
 def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> None:
@@ -127,18 +119,18 @@ def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> Non
         return
     forget_unread(session, batch.id, [new.file.name for new in arrivals])
     _add_files(session, [new.file for new in arrivals])
-    manifest = manifests.covering(session, batch.id, [new.file.name for new in arrivals])
+    lines = manifests.match(session, batch.id, [new.file.name for new in arrivals if new.parts])
     waiting: list[dict[str, Any]] = []
     for new in arrivals:
-        try:
-            waiting += _slaps(batch, new, manifest)
-        except InputError as error:
-            fail(session, new.file, error.reason)
-            continue
-        if new.file.outcome == FileOutcome.FAILED:
-            fail(session, new.file, Reason(str(new.file.reason_code), str(new.file.reason)))
+        line = lines[new.file.name] if new.parts else new.failure
+        if isinstance(line, Reason):
+            fail(session, new.file, line)
         elif new.file.outcome == FileOutcome.QUEUED:
             queue_ingest(session, new.file)
+        else:
+            for part in new.parts:
+                described = manifests.describe(batch, line, part.declared)
+                waiting.append({**_slap_of(new.file), "record": part.index, "code": part.code, **described})
     if waiting:
         job_ids = backlog.places(session, batch, len(waiting))
         rows = [slap | {"job_id": job_id} for slap, job_id in zip(waiting, job_ids, strict=True)]
@@ -166,16 +158,6 @@ def first_with(session: Session, agency_id: int, hashes: Sequence[str]) -> dict[
     return {sha256: file_id for sha256, file_id in found if file_id}
 
 
-def _slaps(batch: Batch, arrival: _Arrival, manifest: Manifest) -> list[dict[str, Any]]:
-    row = manifest.find(arrival.file.name) if arrival.parts else None
-    return [
-        _slap_of(arrival.file)
-        | {"record": part.index, "code": part.code}
-        | manifests.describe(batch, row, part.declared)
-        for part in arrival.parts
-    ]
-
-
 def _slap_of(file: File) -> dict[str, Any]:
     return {"agency_id": file.agency_id, "batch_id": file.batch_id, "file_id": file.id, "source": file.name}
 
@@ -190,6 +172,6 @@ def fail(session: Session, file: File, reason: Reason) -> None:
     """Give a file that has no slaps its one failed result, and let go of its bytes."""
     discard(session, [file.key])
     file.key = None
-    _set_outcome(file, FileOutcome.FAILED, reason)
+    file.outcome, file.reason_code, file.reason = FileOutcome.FAILED, reason.code, reason.message
     failed = {"status": Status.FAILED, "reasons": [asdict(reason)], "revision": 1, "finished_at": func.now()}
     session.execute(insert(StoredSlap).values(_slap_of(file) | failed))

@@ -6,12 +6,13 @@ from pathlib import PurePosixPath
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import Session
 
 from slapline.formats.manifest import Manifest, Row
 from slapline.formats.reading import combine
+from slapline.results import InputError, Reason
 from slapline.slaps import Declaration
 from slapline.store.tables.batches import Batch, ManifestRow
 
@@ -25,7 +26,9 @@ def is_manifest(name: str) -> bool:
 def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
     """A row replaces what an earlier manifest said under the same name."""
     added = insert(ManifestRow)
-    replaced = {name: added.excluded[name] for name in ("subject", "age_group", "capture", "hand", "absent")}
+    replaced = {
+        name: added.excluded[name] for name in ("subject", "age_group", "capture", "hand", "absent", "claimed_by")
+    }
     values = [
         {
             "batch_id": batch_id,
@@ -43,18 +46,33 @@ def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
     session.execute(added.on_conflict_do_update(index_elements=["batch_id", "digest"], set_=replaced), values)
 
 
-def covering(session: Session, batch_id: int, sources: Iterable[str]) -> Manifest:
+def match(session: Session, batch_id: int, sources: Sequence[str]) -> dict[str, Row | Reason | None]:
+    """Each file's row, or the reason why it has none that is surely its own."""
+    stored = {row.name: row for row in _covering(session, batch_id, sources)}
+    manifest = Manifest(
+        Row(row.name, row.subject, row.age_group, row.capture, Declaration(row.hand, frozenset(row.absent)))
+        for row in stored.values()
+    )
+    found: dict[str, Row | Reason | None] = {}
+    for source in [*(row.claimed_by for row in stored.values() if row.claimed_by), *sources]:
+        try:
+            line = found[source] = manifest.claim(source)
+        except InputError as error:
+            found[source] = error.reason
+            continue
+        if line:
+            stored[line.file].claimed_by = stored[line.file].claimed_by or source
+    return found
+
+
+def _covering(session: Session, batch_id: int, sources: Iterable[str]) -> list[ManifestRow]:
     """The rows that could fit these files: those that name an end of a file's path, or end in the whole of it."""
     marks: set[int] = set()
     for source in sources:
         for name in (source, source.removesuffix(PurePosixPath(source).suffix)):
             marks.update(_marks(batch_id, name, whole="end", ends="path"), [_mark(batch_id, "path", name)])
-    found = select(ManifestRow).where(ManifestRow.marks.overlap(list(marks)))
-    return Manifest(
-        Row(row.name, row.subject, row.age_group, row.capture, Declaration(row.hand, frozenset(row.absent)))
-        for row in session.scalars(found)
-        if row.batch_id == batch_id
-    )
+    found = session.scalars(select(ManifestRow).where(ManifestRow.marks.overlap(list(marks))))
+    return [row for row in found if row.batch_id == batch_id]
 
 
 def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
@@ -71,9 +89,10 @@ def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
 
 
 def forget(session: Session, batch_id: int, sources: Sequence[str]) -> None:
-    """Delete the rows that fit these files."""
-    names = [_digest(row.file) for row in covering(session, batch_id, sources).rows]
-    session.execute(delete(ManifestRow).where(ManifestRow.batch_id == batch_id, ManifestRow.digest.in_(names)))
+    """Delete the rows that described these files."""
+    for row in _covering(session, batch_id, sources):
+        if row.claimed_by in sources:
+            session.delete(row)
 
 
 def _marks(batch_id: int, path: str, *, whole: str, ends: str) -> Iterator[int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, lazyload
 
-from slapline.results import InputError, Result, Status
+from slapline.results import Reason, Result, Status
 from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
 from slapline.services.leases import Lease
 from slapline.slaps import Declaration
@@ -62,14 +62,13 @@ def _apply_manifest(session: Session, batch: Batch, rows: Slaps) -> None:
 
 def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps]:
     """Bring slaps up to the manifests. Gives those that no two rows contest, and those now declared otherwise."""
-    manifest = manifests.covering(session, batch.id, [row.source for row in rows])
+    lines = manifests.match(session, batch.id, [row.source for row in rows])
     fitting, changed, contested = [], [], []
     for row in rows:
-        try:
-            line = manifest.find(row.source)
-        except InputError as error:
+        line = lines[row.source]
+        if isinstance(line, Reason):
             if row.reviewed_at is None:
-                contested.append(outcomes.Outcome(row, Result.failed(error.reason)))
+                contested.append(outcomes.Outcome(row, Result.failed(line)))
             continue
         fitting.append(row)
         if line is None:

@@ -184,3 +184,5 @@ class ManifestRow(Base):
     capture: Mapped[str | None]
     hand: Mapped[Hand | None]
     absent: Mapped[list[int]]
+    claimed_by: Mapped[str | None]
+    """The first file that it fitted, so that a namesake in another folder does not get the same subject."""
