@@ -1,0 +1,18 @@
+import pytest
+
+from slapline.formats.archives import InputFile
+from slapline.services import agencies, batches, intake
+from slapline.store.database import transaction
+from slapline_workers.worker import Shift
+from tests.faults.slap_files import slap_file
+
+
+@pytest.fixture
+def batch(settings):
+    """Three segmented slaps and a failed file, under names that CSV has to quote."""
+    with transaction() as session:
+        made = batches.create(session, agencies.create(session, None, "Bureau").id, 'Día "1", \\.')
+    files = [InputFile(f'ñ, "{number}".png', slap_file(str(number), number)) for number in range(3)]
+    intake.admit(made, [*files, InputFile("empty.png", b"")])
+    Shift(["segment"]).work()
+    return made

@@ -1,0 +1,130 @@
+import json
+
+import pytest
+import urllib3
+from sqlalchemy import select
+from typer.testing import CliRunner
+
+from slapline.cli.main import app
+from slapline.formats.archives import InputFile
+from slapline.services import backups, consistency, intake
+from slapline.store import objects, staging
+from slapline.store.database import transaction
+from slapline.store.tables.base import Base
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.slaps import StoredSlap
+from slapline_workers.worker import Shift
+from tests.faults.slap_files import slap_file
+from tests.instances import Instance, wait_for
+
+
+def slapline(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+
+
+def contents():
+    with transaction() as session:
+        rows = {
+            name: sorted(map(repr, session.execute(select(table))))
+            for name, table in Base.metadata.tables.items()
+            if name not in ("workers", "upkeep", "loose_objects")
+        }
+    return rows, {entry.key: objects.get(entry.key) for entry in objects.listing()}
+
+
+@pytest.fixture
+def backup(batch, tmp_path):
+    assert slapline("backup", tmp_path / "backup").exit_code == 0
+    return tmp_path / "backup"
+
+
+def test_a_restore_brings_back_every_row_and_object_and_work_goes_on(servers, batch, backup):
+    before = contents()
+    assert backup.stat().st_mode & 0o077 == 0
+    with servers.clean_store("template0"):
+        assert slapline("restore", backup).stdout == "Restored the database and 6 objects.\n"
+        assert contents() == before
+
+        intake.admit(batch, [InputFile("next.png", slap_file("next", 0))])
+        Shift(["segment"]).work()
+        with transaction() as session:
+            assert (session.get_one(Batch, batch.id).slaps, session.get_one(Batch, batch.id).pending) == (5, 0)
+        assert list(consistency.problems()) == []
+
+
+def test_a_new_running_instance_takes_a_backup_and_finishes_its_open_work(batch, tmp_path):
+    intake.admit(batch, [InputFile("waiting.png", slap_file("waiting", 0))])
+    backups.back_up(tmp_path / "backup")
+    with Instance(tmp_path, "--workers", "1") as instance:
+        instance.run("restore", tmp_path / "backup")
+        headers = {"Authorization": f"Bearer {instance.run('token', 'create', '--agency', 'Bureau')}"}
+        url = f"{instance.url}/api/v1/batches/{batch.id}"
+        wait_for(lambda: urllib3.request("GET", url, headers=headers).json()["finished"])
+        assert "agree" in instance.run("check")
+
+
+def test_objects_that_are_replaced_during_a_backup_are_still_in_it(servers, batch, tmp_path, monkeypatch):
+    before, write_tables = contents(), backups.dump.write
+
+    def write_then_replace(*arguments):
+        written = write_tables(*arguments)
+        with transaction() as session:
+            staging.discard(session, session.scalars(select(StoredSlap.crops_key)).all())
+            session.get_one(Batch, batch.id).name = "renamed meanwhile"
+        staging.collect()
+        return written
+
+    monkeypatch.setattr(backups.dump, "write", write_then_replace)
+    assert backups.back_up(tmp_path / "backup").missing == []
+    assert staging.collect() == 3
+    with servers.clean_store():
+        backups.restore(tmp_path / "backup")
+        assert contents() == before
+
+
+def test_a_backup_saves_what_is_left_of_a_damaged_bucket_and_names_the_rest(batch, tmp_path):
+    lost = next(objects.listing()).key
+    objects.delete([lost])
+    result = slapline("backup", tmp_path / "backup")
+    assert (result.exit_code, "5 objects" in result.stdout, lost in result.stderr) == (1, True, True)
+
+
+def test_nothing_is_overwritten(backup):
+    before = contents()
+    assert "Name a new or an empty folder" in slapline("backup", backup).stderr
+    assert "Restore into a new one" in slapline("restore", backup).stderr
+    assert contents() == before
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def from_a_later_release(path):
+    header = json.loads(path.read_text())
+    header["database"]["revision"] = "9999"
+    path.write_text(json.dumps(header))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "spoil", "words"),
+    [
+        ("backup.json", lambda path: path.unlink(), "not a finished backup"),
+        ("backup.json", cut, "backup.json is damaged"),
+        ("backup.json", from_a_later_release, "later release"),
+        ("objects.csv", lambda path: path.write_text(""), "objects.csv is damaged"),
+        ("objects/*/*", cut, "is damaged"),
+        ("objects/*/*", lambda path: path.unlink(), "No such file"),
+        ("tables/slaps.csv.gz", cut, "slaps.csv.gz is damaged"),
+    ],
+)
+def test_a_damaged_backup_is_refused_and_the_instance_stays_ready_for_another(servers, backup, pattern, spoil, words):
+    path = next(backup.glob(pattern))
+    whole = path.read_bytes()
+    spoil(path)
+    with servers.clean_store():
+        refused = slapline("restore", backup)
+        assert refused.exit_code and words in refused.stderr
+        path.write_bytes(whole)
+        assert slapline("restore", backup).exit_code == 0
+        assert list(consistency.problems()) == []

@@ -1,0 +1,72 @@
+from sqlalchemy import select, update
+from typer.testing import CliRunner
+
+from slapline.cli.main import app
+from slapline.formats.archives import InputFile
+from slapline.services import batches, consistency, intake
+from slapline.store import objects
+from slapline.store.database import transaction
+from slapline.store.staging import staging
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.jobs import Job, JobState
+from slapline.store.tables.slaps import StoredSlap
+from slapline_workers.worker import Shift
+from tests.faults.slap_files import slap_file
+
+
+def add_slap(batch):
+    intake.admit(batch, [InputFile("late.png", slap_file("late", 0))])
+
+
+def test_a_sound_instance_passes_with_work_under_way(batch):
+    add_slap(batch)
+    with staging() as staged:
+        staged.put({"v1/half-done": b"x"})
+        result = CliRunner().invoke(app, ["check"])
+    assert (result.exit_code, result.stdout) == (0, "The database and the bucket agree.\n")
+
+
+def test_each_kind_of_damage_is_named(batch):
+    add_slap(batch)
+    with transaction() as session:
+        rows = session.scalars(select(StoredSlap).where(StoredSlap.source != "empty.png").order_by(StoredSlap.id))
+        first, second, _, late = rows
+        session.execute(update(Job).values(state=JobState.DONE))
+        session.execute(update(Batch).values(failed=0))
+    objects.delete([first.crops_key])
+    objects.put(second.crops_key, b"cut")
+    objects.put("v1/stray", b"")
+
+    result = CliRunner().invoke(app, ["check"])
+
+    assert result.exit_code == 1
+    assert result.stdout.splitlines() == [
+        f"missing object: {first.crops_key}",
+        "orphan object: v1/stray",
+        f"object of the wrong size: {second.crops_key}",
+        f"slap that no job will finish: slap {late.id}",
+        f"wrong totals: batch {batch.id}",
+    ]
+
+
+def test_work_that_is_done_during_a_check_is_no_problem(batch, monkeypatch):
+    load_listing = consistency._load_listing
+    objects.put("v1/going", b"x")
+
+    def list_then_work(session):
+        load_listing(session)
+        objects.delete(["v1/going"])
+        add_slap(batch)
+        Shift(["segment"]).work()
+
+    monkeypatch.setattr(consistency, "_load_listing", list_then_work)
+    assert list(consistency.problems()) == []
+
+
+def test_paused_and_cancelled_batches_are_no_problem(batch):
+    add_slap(batch)
+    for control in (batches.pause, batches.cancel):
+        with transaction() as session:
+            control(session, session.get_one(Batch, batch.id))
+        Shift(["chores", "ingest"]).work()
+        assert list(consistency.problems()) == []
