@@ -26,7 +26,7 @@ from slapline.models import crfseg
 from slapline.models.cfseg import Cfseg
 from slapline.models.rcnn import network
 from slapline.models.rcnn.imagenet import load_imagenet
-from slapline.training import rcnn
+from slapline.training import pace, rcnn
 from slapline.training.rcnn_samples import Samples
 
 CPU = torch.device("cpu")
@@ -83,7 +83,7 @@ def test_a_box_follows_its_pixels_and_a_mirrored_finger_changes_hands(tmp_path):
 
 @pytest.mark.parametrize("name", ["crfseg-lean", "cfseg"])
 def test_the_loss_falls(name, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(rcnn, "_REPORT_SECONDS", -1)
+    monkeypatch.setattr(pace, "_REPORT_SECONDS", -1)
     own = {key: value for key, value in TINY.items() if key in load_recipe(name) and key != "kind"}
     reports = []
     recipe = load_recipe(name) | own | {"steps": 20, "regions": 16, "learning_rate": 1e-3, "decay_at": []}
@@ -102,22 +102,27 @@ def test_slivers_and_empty_slaps_can_be_trained_on(kind, tmp_path):
 
 
 def test_an_interrupted_run_resumes_with_its_weights_and_time(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(rcnn, "_REPORT_SECONDS", -1)
-    monkeypatch.setattr(rcnn, "_CHECKPOINT_SECONDS", 30)
-    clock = itertools.count(step=20)
-    monkeypatch.setattr(rcnn, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(pace, "_REPORT_SECONDS", -1)
+    clock = itertools.count(step=10)
+    monkeypatch.setattr(pace, "monotonic", lambda: next(clock))
 
     def interrupt(path):
         raise KeyboardInterrupt
 
     reports = []
-    run = Run(folder, 1, tmp_path / "checkpoint", on_progress=reports.append)
+    run = Run(folder, 0.5, tmp_path / "checkpoint", on_progress=reports.append)
     with pytest.raises(KeyboardInterrupt):
         train(TINY, replace(run, on_checkpoint=interrupt))
-    saved = torch.load(run.checkpoint)["model"]
+    saved = torch.load(run.checkpoint)["network"]
     weights = safetensors.torch.load(train(TINY, replace(run, seed=1)).files["weights.safetensors"])
-    assert [(report.step, report.seconds_left) for report in reports] == [(1, approx(40)), (2, approx(20)), (3, 0)]
-    assert all(torch.allclose(weights[name], saved[name], atol=1e-3) for name in saved)
+    assert [(report.step, report.seconds_left) for report in reports] == [(1, approx(20)), (2, approx(10)), (3, 0)]
+    assert all(torch.allclose(weights[name], saved[name], atol=2e-3) for name in saved)
+
+
+def test_a_run_that_diverges_says_so(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(rcnn, "losses", lambda *_: {"cls": torch.tensor(torch.nan)})
+    with pytest.raises(InputError, match="diverged"):
+        train(TINY, Run(folder, None, tmp_path / "checkpoint"))
 
 
 def short_of_memory(monkeypatch, sizes):

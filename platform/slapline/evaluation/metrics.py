@@ -7,14 +7,11 @@ import numpy as np
 
 from slapline.fingers import POSITIONS, Finger
 from slapline.formats.annotations.annotation import SIDES, Annotation
-from slapline.geometry import Box, wrap
+from slapline.geometry import MAX_ANGLE_ERROR, TOLERANCE, Box, wrap
 from slapline.slaps import STANDARD_PPI
 
-INSIDE = {"top": 64, "right": 32, "bottom": 64, "left": 32}
-"""SlapSeg II's limits on how far a side may cut into the finger."""
-OUTSIDE = {"top": 64, "right": 64, "bottom": 128, "left": 64}
-"""Our own limits on how far a side may reach out, without which a box around the whole hand would pass."""
-MAX_ANGLE_ERROR = 20
+INSIDE = {side: inside for side, (inside, _) in zip(SIDES, TOLERANCE, strict=True)}
+OUTSIDE = {side: outside for side, (_, outside) in zip(SIDES, TOLERANCE, strict=True)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -123,7 +123,7 @@ def _checked(annotation: Annotation, manifest: Manifest, uses: Counter[str], for
         raise ValueError("it is annotated more than once")
     if foreign and misdirected(annotation.fingers):
         raise ValueError("its boxes do not point the way that its labels imply. A box's top side must be at the tip")
-    if (row := manifest.find(annotation.file)) is None:
+    if (row := manifest.claim(annotation.file, uses)) is None:
         return annotation
     hand, absent = row.declared.hand, row.declared.absent
     if annotation.positions & absent or (hand and annotation.hand not in (None, hand)):
