@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DataError
 from sqlalchemy.orm import Session
 
 from slapline.models.bundle import BUNDLED, Bundle
@@ -111,11 +112,15 @@ def upload(stream: IO[bytes]) -> str:
         bundle = Bundle.read(path)
     if bundle.kind not in KINDS or not isinstance(bundle.recipe, dict) or not bundle.files:
         raise InputError("bad_model", f"The bundle holds no weights of {', '.join(KINDS)}.")
-    if bundle.name != serving.bundled_name():
-        with staging() as staged:
-            columns = stage(staged, bundle)
+    if bundle.name == serving.bundled_name():
+        return bundle.name
+    with staging() as staged:
+        columns = stage(staged, bundle)
+        try:
             with transaction() as session:
                 add(session, staged, **columns)
+        except DataError as error:
+            raise InputError("bad_model", "The bundle's recipe holds a value that no recipe can have.") from error
     return bundle.name
 
 

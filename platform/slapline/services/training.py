@@ -40,6 +40,8 @@ def built_in_recipes() -> dict[str, str]:
 def checked_recipe(session: Session, options: Options) -> recipes.Recipe:
     """The whole recipe, once all the options are found to be sound."""
     recipe = recipes.parse_recipe(options.recipe if "=" in options.recipe else recipes.recipe_text(options.recipe))
+    if recipe.get("prints"):
+        raise InputError("bad_recipe", "`prints` names a folder, so only `slapline train` takes it.")
     if options.minutes is not None and not 0 < options.minutes <= MOST_MINUTES:
         raise InputError("bad_minutes", f"A run takes more than 0 and up to {MOST_MINUTES} minutes.")
     if options.folds is not None and options.folds not in FOLDS:

@@ -3,11 +3,10 @@
 import mimetypes
 from typing import Any
 
-from flask import Response
+from flask import Response, jsonify
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields
 
-from slapline.evaluation.report import Report
 from slapline.services import datasets, evaluations, jobs, reports
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Evaluation
@@ -92,20 +91,20 @@ def show(evaluation_id: int) -> Evaluation:
 @blueprint.route("/evaluations/<int:evaluation_id>/report")
 @allow(Role.PLATFORM_ADMIN)
 @blueprint.response(200, {"type": "object"})
-def report(evaluation_id: int) -> Report:
+def report(evaluation_id: int) -> Response:
     """Read the whole report, as `slapline evaluate` writes it"""
-    return reports.read(db(), evaluations.get(db(), evaluation_id))
+    return jsonify(reports.read(db(), evaluations.get(db(), evaluation_id)))
 
 
-@blueprint.route("/evaluations/<int:evaluation_id>/pictures/<name>")
+@blueprint.route("/evaluations/<int:evaluation_id>/pictures/<picture>")
 @allow(Role.PLATFORM_ADMIN)
 @blueprint.response(200, BINARY, content_type="image/*")
-def picture(evaluation_id: int, name: str) -> Response:
+def show_picture(evaluation_id: int, picture: str) -> Response:
     """A report's sides.png, angles.png or roc.png, or the picture of one of its worst cases"""
-    content, slap_id = reports.picture(db(), evaluations.get(db(), evaluation_id), name)
+    content, slap_id = reports.picture(db(), evaluations.get(db(), evaluation_id), picture)
     if slap_id:
         record_view(f"slap:{slap_id}")
-    return Response(content, mimetype=mimetypes.guess_type(name)[0])
+    return Response(content, mimetype=mimetypes.guess_type(picture)[0])
 
 
 @blueprint.route("/evaluations/<int:evaluation_id>/cancel", methods=["POST"])

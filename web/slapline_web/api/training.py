@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from flask import Response, jsonify
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
@@ -59,9 +60,9 @@ class LossPointSchema(Schema):
 @blueprint.route("/recipes")
 @allow(Role.PLATFORM_ADMIN)
 @blueprint.response(200, {"type": "object", "additionalProperties": {"type": "string"}})
-def recipes() -> dict[str, str]:
+def recipes() -> Response:
     """Read the built-in recipes, as TOML by name"""
-    return training.built_in_recipes()
+    return jsonify(training.built_in_recipes())
 
 
 @blueprint.route("/runs")

@@ -78,7 +78,7 @@ def show(evaluation_id: int) -> ResponseReturnValue:
     evaluation = evaluations.get(db(), evaluation_id)
     report = evaluation.slaps and page.fragment(
         reports.read(db(), evaluation),
-        lambda name: url_for("api_evaluations.picture", evaluation_id=evaluation_id, name=name),
+        lambda name: url_for("api_evaluations.show_picture", evaluation_id=evaluation_id, picture=name),
         reports.picture_names(db(), evaluation),
     )
     return render_template("models/report.html", evaluation=evaluation, report=report, current=serving.in_service(db()))

@@ -1,0 +1,117 @@
+"""What enters a dataset, on which side, and what leaves it again."""
+
+from dataclasses import replace
+
+import hypothesis
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import insert, select
+
+from slapline.fingers import Hand
+from slapline.services import corrections, dataset_slaps, datasets, slaps
+from slapline.store.database import open_session, transaction
+from slapline.store.tables.batches import Batch, File
+from slapline.store.tables.datasets import DatasetItem, ImportedAnnotation
+from slapline.store.tables.slaps import StoredSlap
+from tests.core.filling import new_batch, send, slaps_of, work
+from tests.learning.stock import drawn, folder_of, imported, new_png, ok, refusal, share, subjects
+from tests.web import site
+
+
+def contents(dataset):
+    with transaction() as session:
+        return {int(each.file): each for each in dataset_slaps.folder(session, dataset["id"]).annotations}
+
+
+def freeze(admin, **options):
+    return ok(admin.post("datasets", json={"name": "Snapshot", **options}))
+
+
+def test_only_what_a_person_vouches_for_enters(admin):
+    batch = ok(admin.post("batches", json={"name": "Enrolments"}))
+    with transaction() as session:
+        stored = session.get(Batch, batch["id"])
+    send(stored, {f"{name}.png": new_png() for name in ("unchecked", "confirmed", "rejected")})
+    work()
+    assert refusal(admin.post("datasets", json={"name": "Too early"})) == "no_annotations"
+    assert ok(admin.get("datasets"))["items"] == []
+
+    _, confirmed, rejected = slaps_of(stored)
+    corrections.correct(admin.caller, confirmed.id, 1, Hand.RIGHT, drawn().fingers[:3])
+    corrections.reject(admin.caller, rejected.id, 1)
+    assert {key: len(each.fingers) for key, each in contents(freeze(admin)).items()} == {confirmed.id: 3}
+
+
+def test_an_agency_enters_only_while_it_shares(admin, agency_id, batch):
+    imported(other := site.new_agency(), folder_of(["theirs"]))
+    assert freeze(admin)["slaps"] == 7
+    share(other)
+    both = freeze(admin)
+    assert len(contents(both)) == 8
+    share(other, False)
+    assert contents(both).keys() == {row.id for row in slaps_of(batch)}
+
+
+def test_a_dataset_is_frozen_and_the_next_has_the_correction(admin, batch):
+    before, row = freeze(admin), slaps_of(batch)[0]
+    moved = [replace(finger, box=replace(finger.box, cx=finger.box.cx + 9)) for finger in slaps.result_of(row).fingers]
+    corrections.correct(admin.caller, row.id, row.revision, row.hand, moved)
+    old, new = (contents(dataset)[row.id].fingers[0].box.cx for dataset in (before, freeze(admin)))
+    assert new - old == 9
+
+
+def test_labels_without_boxes_enter_as_labels_and_not_as_the_models_boxes(admin, agency_id):
+    files = {"hard.png": new_png(), "manifest.csv": b"file,subject,hand,absent\nhard.png,7,right,5\n"}
+    (row,) = slaps_of(imported(agency_id, files))
+    assert row.model and row.fingers and not row.reviewed_at
+    (annotation,) = contents(freeze(admin)).values()
+    assert (annotation.fingers, annotation.unboxed) == ((), {2, 3, 4})
+
+
+def test_copies_of_an_image_enter_once_and_unnamed_slaps_are_never_held_out(admin, agency_id):
+    files = folder_of([*subjects("test", 1), *[None] * 11])
+    imported(agency_id, files)
+    again = imported(agency_id, files)
+    dataset = freeze(admin)
+    assert [dataset[count] for count in ("subjects", "train", "validation", "test", "anonymous")] == [1, 11, 0, 1, 11]
+    assert contents(dataset).keys() == {row.id for row in slaps_of(again)}
+
+
+def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):
+    unused, used = freeze(admin), freeze(admin, batch=batch.id)
+    ok(admin.post("runs", json={"dataset": used["id"]}))
+    assert admin.delete(f"datasets/{unused['id']}").status_code == 204
+    assert refusal(admin.delete(f"datasets/{used['id']}")) == "dataset_in_use"
+
+
+def test_no_subject_is_on_two_sides_as_the_data_grows(settings):
+    share(agency_id := (batch := new_batch()).agency_id)
+    names = st.sampled_from([f"S{number}" for number in range(30)]) | st.text('aé "{,\\', min_size=1, max_size=3)
+
+    def add(session, number, subject):
+        own = {"batch_id": batch.id, "agency_id": agency_id}
+        file = insert(File).values(name="a", size=1, sha256=str(number), outcome="accepted", **own)
+        slap = insert(StoredSlap).values(
+            file_id=session.scalar(file.returning(File.id)), source="a", subject=subject, **own
+        )
+        session.add(ImportedAnnotation(slap_id=session.scalar(slap.returning(StoredSlap.id)), entry={"fingers": []}))
+
+    @hypothesis.settings(max_examples=10)
+    @given(st.lists(st.lists(names, min_size=1, max_size=15), min_size=2, max_size=3))
+    def check(arrivals):
+        with open_session() as session:
+            numbers = iter(range(99))
+            for people in arrivals:
+                for subject in people:
+                    add(session, next(numbers), subject)
+                dataset = datasets.freeze(session, "Growing")
+                sides = session.scalars(select(DatasetItem.part).where(DatasetItem.dataset_id == dataset.id)).all()
+                assert [sides.count(side) for side in ("train", "validation", "test")] == [
+                    dataset.train,
+                    dataset.validation,
+                    dataset.test,
+                ]
+            placed = session.execute(select(DatasetItem.subject, DatasetItem.part).distinct()).all()
+            assert len(placed) == len({subject for people in arrivals for subject in people})
+
+    check()

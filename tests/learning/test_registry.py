@@ -1,0 +1,149 @@
+"""Reports, promotion and rollback, and what deletion does to them."""
+
+import json
+from dataclasses import asdict, replace
+
+import pytest
+from sqlalchemy import Text, cast, func, select, update
+
+from slapline.models.bundle import Bundle
+from slapline.services import fleet, serving
+from slapline.store.database import transaction
+from slapline.store.tables.base import Base
+from slapline.store.tables.jobs import Worker
+from slapline.store.tables.models import Model
+from slapline.store.tables.runs import Evaluation
+from tests.core.filling import assert_tidy, new_batch, send, slaps_of, work
+from tests.learning.stock import drawn, folder_of, imported, new_png, ok, refusal, share, subjects, twin, zip_of
+
+
+def upload(admin, bundle):
+    return ok(admin.post("models", data=zip_of(bundle), content_type="application/zip"))["name"]
+
+
+def evaluate(admin, **options):
+    started = ok(admin.post("evaluations", json=options))
+    work("evaluate")
+    return ok(admin.get(f"evaluations/{started['id']}"))
+
+
+def model_of_a_new_slap():
+    send(batch := new_batch(), {"a.png": new_png()})
+    work()
+    return slaps_of(batch)[0].model
+
+
+def test_promotion_takes_a_comparison_and_rollback_undoes_it(admin, batch):
+    bundled, first, second = serving.bundled_name(), upload(admin, twin(1)), upload(admin, twin(2))
+    assert refusal(admin.post(f"models/{first}/promote", json={"override": True})) == "cannot_serve"
+    assert evaluate(admin, models=[first, second])["slaps"] == 2
+
+    assert ok(admin.post(f"models/{first}/promote", json={}))["in_service"]
+    assert model_of_a_new_slap() == first
+    ok(admin.post(f"models/{second}/promote", json={}))
+    assert model_of_a_new_slap() == second
+    assert ok(admin.post(f"models/{second}/roll-back"))["name"] == first
+    assert refusal(admin.post(f"models/{second}/roll-back")) == "not_in_service"
+    assert ok(admin.post(f"models/{first}/roll-back"))["name"] == model_of_a_new_slap() == bundled
+    assert refusal(admin.post(f"models/{bundled}/roll-back")) == "nothing_to_undo"
+
+    events = [(e["action"], e["target"]) for e in ok(admin.get("audit"))["items"] if e["target"].startswith("model:")]
+    targets = [f"model:{name}" for name in (first, second, second, first)]
+    assert events[::-1] == list(zip(["promotion", "promotion", "rollback", "rollback"], targets, strict=True))
+
+
+def test_a_worse_model_is_refused_unless_overridden(admin, batch):
+    pytest.importorskip("torch")
+    from slapline.models.lite.export import to_bundle
+    from slapline.models.lite.networks import Networks
+
+    untrained = upload(admin, to_bundle(Networks(), {}))
+    headlines = evaluate(admin, models=[untrained])["headlines"]
+    assert headlines[untrained] < 20 < 70 < headlines[serving.bundled_name()]
+    refused = admin.post(f"models/{untrained}/promote", json={})
+    assert refusal(refused) == "promotion_refused"
+    assert "It is worse than" in refused.text
+    assert "Promote anyway" in admin.get(f"/models/{untrained}").text
+
+    assert ok(admin.post(f"models/{untrained}/promote", json={"override": True}))["in_service"]
+    assert ok(admin.get("audit?action=promotion"))["items"][0]["detail"]["overridden"] is True
+
+
+def test_a_model_that_no_segment_worker_can_run_is_never_promoted(admin, batch):
+    name = upload(admin, twin())
+    evaluate(admin, models=[name])
+    with transaction() as session:
+        session.execute(update(Model).values(kind="crfseg"))
+        fleet.report(session, Worker(name="plain", queues=["segment"], abilities=[], device="cpu"))
+    refused = admin.post(f"models/{name}/promote", json={"override": True})
+    assert refusal(refused) == "cannot_serve"
+    assert "No segment worker has Detectron2" in refused.text
+
+
+def test_bundles_come_back_as_they_went_in_and_bad_ones_are_refused(admin, batch):
+    name = upload(admin, twin())
+    assert upload(admin, twin()) == name
+    assert admin.get(f"models/{name}/bundle").data == zip_of(twin())
+    assert [model["origin"] for model in ok(admin.get("models"))] == ["uploaded", "bundled"]
+
+    for content in (
+        b"",
+        b"PK\3\4",
+        zip_of(Bundle("../x", {}, {"a": b""})),
+        zip_of(replace(twin(), recipe={"a": "\0"})),
+    ):
+        assert refusal(admin.post("models", data=content, content_type="application/zip")) == "bad_model"
+    hollow = upload(admin, Bundle("crfseg-lite", {}, {"weights": b"none"}))
+    assert evaluate(admin, models=[hollow])["state"] == "failed"
+    assert refusal(admin.post(f"models/{hollow}/promote", json={"override": True})) == "cannot_serve"
+    assert_tidy()
+
+
+def test_a_model_is_never_scored_on_a_subject_that_it_or_its_parent_learned_from(admin, agency_id, batch):
+    name, learned = upload(admin, twin()), ok(admin.post("datasets", json={"name": "First"}))
+    with transaction() as session:
+        session.execute(update(Model).values(lineage=[learned["id"]]))
+    later = imported(agency_id, folder_of(subjects("train", 5)))
+    dataset = ok(admin.post("datasets", json={"name": "Later", "batch": later.id}))["id"]
+    assert evaluate(admin, dataset=dataset, models=[name], part=None)["slaps"] == 1
+    assert refusal(admin.post("evaluations", json={"dataset": dataset})) == "nothing_held_out"
+
+
+def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id, batch):
+    name, dataset = upload(admin, twin()), ok(admin.post("datasets", json={"name": "All"}))["id"]
+    with transaction() as session:
+        session.execute(update(Model).values(lineage=[dataset]))
+    # Of the two test slaps, the tool gets three fingers of one and nothing of the other.
+    fingers = [{"position": finger.position, **asdict(finger.box)} for finger in drawn(2).fingers[:3]]
+    boxes = {"name": "peer.jsonl", "text": json.dumps({"source": "5.png", "status": "ok", "fingers": fingers})}
+    evaluation = evaluate(admin, dataset=dataset, boxes=boxes)
+    path = f"evaluations/{evaluation['id']}"
+    assert evaluation["headlines"]["peer (file)"] == 37.5
+
+    def cases():
+        return {
+            int(case["file"]): case["picture"]
+            for case in ok(admin.get(f"{path}/report"))["models"]["peer (file)"]["worst"]
+        }
+
+    trained, *_, gone, kept = slaps_of(batch)
+    pictures = cases()
+    assert pictures.keys() == {gone.id, kept.id}
+    assert admin.get(f"{path}/pictures/{pictures[gone.id]}").data.startswith(b"\xff\xd8")
+    assert admin.get(f"{path}/pictures/sides.png").data.startswith(b"\x89PNG")
+    assert pictures[gone.id] in admin.get(f"/{path}").text
+
+    receipts = [ok(admin.post("deletions", json={"slap": row.id}))["id"] for row in (trained, gone)]
+    work()
+    assert [ok(admin.get(f"deletions/{receipt}"))["models"] for receipt in receipts] == [[name], []]
+    assert cases().keys() == {kept.id}
+    assert admin.get(f"{path}/pictures/{pictures[gone.id]}").status_code == 404
+    with transaction() as session:
+        for table in Base.metadata.tables.values():
+            if "slap_id" in table.c and table.name != "deletions":
+                assert not session.scalar(select(func.count()).where(table.c.slap_id == gone.id)), table.name
+        assert pictures[gone.id] not in session.scalar(select(cast(Evaluation.report, Text)))
+    assert_tidy()
+
+    share(agency_id, False)
+    assert cases() == {}
