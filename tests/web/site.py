@@ -1,7 +1,9 @@
 """The application in this process, on real servers, and people to call it."""
 
+import random
 import re
 import secrets
+import zipfile
 from functools import cache
 
 from slapline.fingers import Hand
@@ -55,6 +57,14 @@ def signed_in(app, agency_id, role, name=None):
     client = app.test_client()
     with client.session_transaction() as cookie:
         cookie[SIGN_IN_KEY] = secret
-    client.environ_base["HTTP_X_CSRFTOKEN"] = csrf_of(client)
+    client.csrf = client.environ_base["HTTP_X_CSRFTOKEN"] = csrf_of(client)
     client.caller = caller
     return client
+
+
+def write_large_archive(path, megabytes):
+    """Two slaps around litter, which makes it large and costs the workers nothing."""
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("first.png", slap_png(1))
+        archive.writestr("Thumbs.db", random.Random(0).randbytes(megabytes << 20))
+        archive.writestr("last.png", slap_png(2))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flask_wtf import FlaskForm
-from wtforms import SelectField
+from wtforms import SelectChoice, SelectField
 
 from slapline.results import InputError
 from slapline.store.tables.accounts import Role
@@ -14,7 +14,7 @@ def role_field(**options: Any) -> Any:
     """A choice among the roles that the caller may give."""
     return SelectField(
         "Role",
-        choices=lambda: [(role.value, role.label.capitalize()) for role in Role if caller().has(role)],
+        choices=lambda: [SelectChoice(role.value, role.label.capitalize()) for role in Role if caller().has(role)],
         coerce=Role,
         default=Role.UPLOADER,
         **options,

@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable
 from datetime import timedelta
 
+import numpy as np
 from flask import Flask
 from markupsafe import Markup, escape
 from werkzeug.local import LocalProxy
 
-from slapline.fingers import position_name
+from slapline.fingers import Finger, position_name
 from slapline_web.access import caller, may_open
 from slapline_web.navigation import navigation
+from slapline_web.outages import outages
 from slapline_web.paging import page_url
 
 
@@ -44,11 +46,23 @@ def code_spans(text: str) -> Markup:
     return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(text)))
 
 
+def view_box(width: int, height: int, fingers: Iterable[Finger], margin: float) -> str:
+    """An SVG view of the image and of the boxes, which may overhang it."""
+    points = np.vstack([[(0, 0), (width, height)], *(finger.box.corners() for finger in fingers)])
+    first, last = points.min(axis=0) - margin, points.max(axis=0) + margin
+    return " ".join(f"{value:.0f}" for value in (*first, *(last - first)))
+
+
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     for function in (number, percent, duration, words, choices, code_spans, position_name):
         app.add_template_filter(function)
     # Not named `caller`, which Jinja keeps for call blocks.
     app.jinja_env.globals.update(
-        current_user=LocalProxy(caller), may_open=may_open, navigation=navigation, page_url=page_url
+        current_user=LocalProxy(caller),
+        may_open=may_open,
+        navigation=navigation,
+        page_url=page_url,
+        view_box=view_box,
+        outages=outages,
     )

@@ -40,6 +40,10 @@ class ModelChoiceSchema(Schema):
     model = fields.String(allow_none=True, metadata=_about("Null follows the model in service."))
 
 
+class ModelNamesSchema(Schema):
+    models = fields.List(fields.String())
+
+
 class NewBatchSchema(ModelChoiceSchema):
     name = fields.String(required=True, validate=_LINE)
     request_key = fields.String(validate=_LINE, load_only=True, metadata=_about("The same key gives the same batch."))
@@ -151,10 +155,10 @@ def segment_again(choice: dict[str, Any], batch_id: int) -> dict[str, Any]:
 
 @blueprint.route("/batches/models")
 @allow(Role.UPLOADER)
-@blueprint.response(200, {"type": "array", "items": {"type": "string"}})
-def models() -> list[str]:
+@blueprint.response(200, ModelNamesSchema)
+def models() -> dict[str, Any]:
     """List the models that a batch can name"""
-    return list(serving.names(db()))
+    return {"models": serving.names(db())}
 
 
 @blueprint.route("/batches/<int:batch_id>/samples", methods=["POST"])

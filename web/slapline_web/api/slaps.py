@@ -118,8 +118,8 @@ def bundle(ids: list[int], crops: bool) -> Response:
     It holds `ID.json` for each slap and `ID/POSITION.png` for each finger. For a whole batch, make an export.
     """
     rows = browsing.several(db(), caller().agency_id, ids)
-    for row in rows if crops else ():
-        audit.record(db(), audit.Action.VIEW, caller(), target=f"slap:{row.id}")
+    if crops:
+        audit.record_each(db(), audit.Action.VIEW, caller(), [f"slap:{row.id}" for row in rows])
     db().commit()
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:

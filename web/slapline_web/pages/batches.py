@@ -1,11 +1,10 @@
 """The list of batches, and one batch's gallery and files."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from marshmallow import EXCLUDE, Schema, ValidationError
 
 from slapline.fingers import Hand
 from slapline.results import Doubt
@@ -18,7 +17,9 @@ from slapline_web.api.batches import CONTROLS, own_batch
 from slapline_web.api.files import FileQuery
 from slapline_web.api.slaps import SlapQuery
 from slapline_web.context import db
+from slapline_web.outages import outages
 from slapline_web.paging import PAGE_SIZE, PageQuery, paged
+from slapline_web.queries import read_query
 from slapline_web.viewing import record_view
 
 blueprint = Blueprint("batches", __name__)
@@ -26,21 +27,17 @@ blueprint = Blueprint("batches", __name__)
 TILES = 48
 
 
-def _query(schema: type[Schema]) -> tuple[int | None, dict[str, Any]]:
-    """The cursor and the filters, read as the API reads them. An empty field of the filter form counts as absent."""
-    try:
-        which = schema(unknown=EXCLUDE).load({name: value.strip() for name, value in request.args.items() if value})
-    except ValidationError as error:
-        abort(422, f"This address has a wrong value for {', '.join(error.messages_dict)}.")
+def _query(schema: type[PageQuery]) -> tuple[int | None, dict[str, Any]]:
+    """The cursor and the filters."""
+    which = read_query(schema)
     del which["limit"]
     return which.pop("after"), which
 
 
-def _watch(found: Iterable[Batch]) -> dict[str, Any]:
+def _watch(shown: Sequence[Batch]) -> dict[str, Any]:
     """What a live page needs. A poll that would show nothing new ends here."""
-    shown = list(found)
     states = progress.of(db(), shown)
-    version = digest(repr([(batch.id, batch.changed_at, states.get(batch.id)) for batch in shown]))[:16]
+    version = digest(repr(([batch.changed_at for batch in shown], states, outages())))[:16]
     if request.headers.get("X-Version") == version:
         abort(Response(status=204))
     return {"states": states, "version": version}

@@ -10,14 +10,18 @@ from slapline_web.access import allow
 
 blueprint = Blueprint("reference", __name__)
 
+_FIRST = ("api_batches", "api_files", "api_uploads", "api_slaps", "images")
+
 
 @blueprint.get("/reference")
 @allow(Role.UPLOADER)
 def show() -> ResponseReturnValue:
     document = current_app.extensions["openapi"].to_dict()
-    operations: dict[str, list[dict[str, Any]]] = {tag["name"]: [] for tag in document["tags"]}
+    operations: dict[str, list[dict[str, Any]]] = {tag: [] for tag in _FIRST}
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             if method != "parameters":
-                operations[operation["tags"][0]].append({"method": method.upper(), "path": path, **operation})
+                operations.setdefault(operation["tags"][0], []).append(
+                    {"method": method.upper(), "path": path, **operation}
+                )
     return render_template("reference.html", document=document, operations=operations)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from wtforms import BooleanField, Form, IntegerField, SelectField, StringField
+from wtforms import BooleanField, Form, IntegerField, SelectChoice, SelectField, StringField
 from wtforms.validators import Length, NumberRange
 
 from slapline.fingers import Hand
@@ -22,7 +22,10 @@ class OptionsForm(Form):  # type: ignore[misc]
     name = StringField("Batch name", [Length(max=batches.MAX_NAME)])
     hand = SelectField(
         "Hand",
-        choices=[("", "Find it in each image"), *((hand.value, hand.capitalize()) for hand in Hand)],
+        choices=[
+            SelectChoice("", "Find it in each image"),
+            *(SelectChoice(hand.value, hand.capitalize()) for hand in Hand),
+        ],
         description="A slap that clearly shows another hand goes to review.",
     )
     ppi = IntegerField("Resolution, in ppi", [NumberRange(*PPI_RANGE)], render_kw={"placeholder": "From each file"})

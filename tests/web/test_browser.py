@@ -1,0 +1,107 @@
+"""The main job in Chromium, against all the real servers."""
+
+import pytest
+from playwright.sync_api import expect
+
+from slapline.fingers import Hand
+from tests.instances import wait_for
+from tests.web.browsing import sign_in, watch
+from tests.web.relay import relay_to, restart_web
+from tests.web.site import slap_png, write_large_archive
+
+MB = 1 << 20
+
+
+def drop(page, *paths):
+    """As from a file manager. Playwright's own `set_input_files` would bypass the drop handler."""
+    chromium = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        chromium.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
+
+
+def expect_finished(page, slaps):
+    progress = page.get_by_role("region", name="Progress")
+    expect(progress).to_contain_text(f"Finished {slaps} of {slaps} slaps", use_inner_text=True)
+    expect(page.locator(".tile")).to_have_count(slaps)
+
+
+@pytest.fixture(params=["synthetic", "real"])
+def inputs(request, tmp_path):
+    """Folders to drop, how many results they give, how many of those fail, and a whole right hand among them."""
+    if request.param == "real":
+        shared = request.getfixturevalue("shared")
+        images = [path for path in (shared / "slaps").rglob("*") if path.is_file() and path.name != "labels.json"]
+        return [shared / "slaps", shared / "formats/an2"], len(images) + 18 + 2, 2
+    (tmp_path / "day 1/é").mkdir(parents=True)
+    for seed, (name, hand) in enumerate({"right.png": Hand.RIGHT, "é/left.png": Hand.LEFT}.items(), 1):
+        (tmp_path / "day 1" / name).write_bytes(slap_png(seed, hand))
+    (tmp_path / "day 1/.DS_Store").write_bytes(b"litter")
+    (tmp_path / "cut.png").write_bytes(slap_png(1)[:5000])
+    return [tmp_path / "day 1", tmp_path / "cut.png"], 3, 1
+
+
+def test_dropped_slaps_come_back_with_boxes_labels_and_crops_for_their_agency_alone(page, live, inputs):
+    paths, results, failures = inputs
+    problems = watch(page)
+    sign_in(page, live)
+    drop(page, *paths)
+    expect_finished(page, results)
+    expect(page.locator(".tile .badge.bad")).to_have_count(failures)
+    expect(page.locator(".tile:has(polygon)")).to_have_count(results - failures)
+    private = [page.url, f"{page.url}/files", live.url + page.locator(".tile image").first.get_attribute("href")]
+
+    page.get_by_label("Hand").select_option("right")
+    page.get_by_role("button", name="Filter").click()
+    page.wait_for_url("**/*hand=right*")
+    page.locator(".tile:has(.finger-2):has(.finger-3):has(.finger-4):has(.finger-5)").first.click()
+    expect(page.locator(".stage polygon")).to_have_count(4)
+    expect(page.locator("figcaption")).to_contain_text(["Right index", "Right middle", "Right ring", "Right little"])
+    page.wait_for_load_state()
+    crops = page.locator(".crop img").evaluate_all("images => images.map(image => [image.src, image.naturalHeight])")
+    assert all(height > 100 for _, height in crops)
+    private += [page.url, live.url + page.locator(".stage image").get_attribute("href"), *(url for url, _ in crops)]
+    assert {page.request.get(url).status for url in private} == {200}
+    assert problems == []
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert {page.request.get(url, max_redirects=0).status for url in private} == {302, 401}
+    sign_in(page, live, "platform_admin")
+    # `goto` passes through the browser's cache, which must not give the first agency's pictures away either.
+    assert {page.goto(url).status for url in private} == {404}
+    page.goto(f"{live.url}/batches")
+    expect(page.get_by_text("No batches yet")).to_be_visible()
+
+
+def test_the_sample_slaps(page, live):
+    sign_in(page, live)
+    page.get_by_role("button", name="Try sample slaps").click()
+    expect_finished(page, 12)
+    expect(page.locator(".tile:has(polygon)")).to_have_count(12)
+
+
+def test_an_upload_outlasts_a_lost_connection_a_server_restart_and_a_reload(page, live, tmp_path):
+    write_large_archive(archive := tmp_path / "large.zip", 40)
+    (small := tmp_path / "small.png").write_bytes(slap_png(3))
+    page.on("dialog", lambda dialog: dialog.accept())
+    sign_in(page, live)
+    with relay_to(live) as network:
+        page.goto(f"{network.url}/upload")
+        network.allowance = network.passed + 12 * MB
+        page.locator("#files").set_input_files([small, archive])
+        expect(page.get_by_text("The connection is lost")).to_be_visible()
+
+        restart_web(live)
+        network.allowance += 20 * MB
+        wait_for(lambda: page.wait_for_timeout(50) or network.is_cut)
+        expect(page.get_by_text("1 of 2 files")).to_be_visible()
+
+        address = page.url
+        page.goto("about:blank")
+        before, network.allowance = network.passed, float("inf")
+        page.goto(address)
+        page.locator("#files").set_input_files([small, archive])
+        expect_finished(page, 3)
+        assert network.passed - before < 25 * MB
+    assert page.locator(".tile strong").all_inner_texts() == ["small.png", "first.png", "last.png"]

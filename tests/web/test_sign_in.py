@@ -1,0 +1,165 @@
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from slapline.services import passwords, users
+from slapline.store.database import transaction
+from slapline.store.tables.accounts import Agency, PasswordAttempt, Role, SignIn, User
+from slapline.store.tables.audit import AuditEvent
+from slapline_web.app import create_app
+from tests.conftest import configured
+from tests.web.site import PASSWORD, csrf_of, signed_in
+
+
+def post(client, path, **fields):
+    return client.post(path, data={**fields, "csrf_token": csrf_of(client)})
+
+
+def redeem(client, link, password=PASSWORD):
+    return post(client, "/password", code=link.partition("#")[2], password=password, again=password)
+
+
+def is_in(client):
+    return client.get("/api/v1/me").status_code == 200
+
+
+def age(column, **span):
+    with transaction() as session:
+        session.execute(update(column.class_).values({column: column - timedelta(**span)}))
+
+
+@pytest.fixture
+def link(agency_id):
+    with transaction() as session:
+        user = users.create(session, None, session.get(Agency, agency_id), "Zoë@Example.org", Role.EXAMINER)
+        return users.reset_link(session, None, user)
+
+
+@pytest.fixture
+def client(app, link):
+    """Signed in as zoë@example.org."""
+    client = app.test_client()
+    assert redeem(client, link).status_code == 303
+    return client
+
+
+def test_a_link_sets_a_password_once(app, client, link):
+    assert is_in(client)
+    other = app.test_client()
+    assert redeem(other, link, "some other password").status_code == 422
+    assert not is_in(other)
+
+
+def test_a_link_expires(app, link):
+    age(User.reset_expires_at, days=3)
+    assert "has expired" in redeem(app.test_client(), link).text
+
+
+def test_a_short_password_is_refused_and_the_link_still_works(app, link):
+    client = app.test_client()
+    assert "at least 12" in redeem(client, link, "short").text
+    assert redeem(client, link).status_code == 303
+
+
+def test_a_name_signs_in_however_it_is_typed(app, client):
+    other = app.test_client()
+    assert post(other, "/sign-in?next=/tokens", name=" ZOE\u0308@example.org ", password=PASSWORD).location == "/tokens"
+    assert is_in(other)
+
+
+@pytest.mark.parametrize("target", ["//example.org", "https://example.org", "/\\example.org", "/%09/example.org"])
+def test_signing_in_never_leads_to_another_site(app, client, target):
+    answer = post(app.test_client(), f"/sign-in?next={target}", name="zoë@example.org", password=PASSWORD)
+    assert answer.location == "/"
+
+
+def test_wrong_passwords_are_limited_for_a_while(app, client, monkeypatch):
+    monkeypatch.setattr(passwords, "TRIES_PER_NAME", 2)
+    other = app.test_client()
+
+    def attempt(password, name="zoë@example.org"):
+        return post(other, "/sign-in", name=name, password=password).status_code
+
+    assert [attempt("wrong"), attempt("wrong"), attempt(PASSWORD)] == [422, 422, 429]
+    assert [attempt("wrong", "nobody") for _ in range(3)] == [422, 422, 429]
+    age(PasswordAttempt.made_at, minutes=15)
+    assert attempt(PASSWORD) == 303
+
+
+def test_one_address_cannot_try_name_after_name(app, monkeypatch):
+    monkeypatch.setattr(passwords, "TRIES_PER_ADDRESS", 2)
+    assert [post(app.test_client(), "/sign-in", name=name, password="x").status_code for name in "abc"] == [
+        422,
+        422,
+        429,
+    ]
+
+
+def test_sign_ins_are_audited_without_what_was_typed(app, client):
+    post(app.test_client(), "/sign-in", name=PASSWORD, password="swapped")
+    post(client, "/sign-out")
+    with transaction() as session:
+        events = session.scalars(select(AuditEvent).order_by(AuditEvent.id)).all()
+    assert [event.action for event in events[-3:]] == ["sign_in", "sign_in_failed", "sign_out"]
+    assert PASSWORD not in repr([vars(event) for event in events])
+
+
+def test_a_copied_cookie_dies_with_the_sign_out(app, client):
+    cookie = client.get_cookie(app.config["SESSION_COOKIE_NAME"])
+    copy = app.test_client()
+    copy.set_cookie(cookie.key, cookie.value)
+    assert is_in(copy)
+    post(client, "/sign-out")
+    assert not is_in(copy)
+
+
+def test_use_prolongs_a_session_but_polling_does_not(client):
+    age(SignIn.active_at, minutes=20)
+    assert is_in(client)
+    age(SignIn.active_at, minutes=20)
+    assert client.get("/batches", headers={"HX-Request": "true"}).status_code == 200
+    age(SignIn.active_at, minutes=20)
+    assert client.get("/batches", headers={"HX-Request": "true"}).headers["HX-Refresh"] == "true"
+    assert not is_in(client)
+
+
+def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(app, client):
+    other = app.test_client()
+    post(other, "/sign-in", name="zoë@example.org", password=PASSWORD)
+    new = {"password": "a different password", "again": "a different password"}
+    assert post(client, "/account", current="wrong", **new).status_code == 422
+    assert is_in(other)
+    assert post(client, "/account", current=PASSWORD, **new).status_code == 303
+    assert is_in(client) and not is_in(other)
+    assert post(other, "/sign-in", name="zoë@example.org", password=PASSWORD).status_code == 422
+
+
+def test_a_reset_ends_the_password_and_the_sessions(app, agency_id, client):
+    admin = signed_in(app, agency_id, "agency_admin")
+    user_id = admin.get(f"/api/v1/agencies/{agency_id}/users").json["items"][0]["id"]
+    link = admin.post(f"/api/v1/users/{user_id}/reset").json["link"]
+    assert not is_in(client)
+    assert post(client, "/sign-in", name="zoë@example.org", password=PASSWORD).status_code == 422
+    redeem(client, link)
+    assert is_in(client)
+
+
+def test_the_first_admin_gets_a_fresh_link_until_one_is_used(app):
+    def first_link():
+        with transaction() as session:
+            return users.first_admin_link(session)
+
+    stale, fresh, client = first_link(), first_link(), app.test_client()
+    assert redeem(client, stale).status_code == 422
+    redeem(client, fresh)
+    assert client.get("/api/v1/me").json["role"] == "platform_admin"
+    assert first_link() is None
+
+
+def test_cookies_are_secure_behind_tls(settings):
+    with configured(behind_tls=True):
+        headers = create_app().test_client().get("/sign-in", headers={"X-Forwarded-Proto": "https"}).headers
+    assert headers["Set-Cookie"].startswith("__Host-")
+    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(headers["Set-Cookie"].split("; "))
+    assert "Strict-Transport-Security" in headers

@@ -1,0 +1,94 @@
+import json
+import os
+import secrets
+import subprocess
+import zipfile
+
+import pytest
+
+from slapline.fingers import Hand
+from tests.instances import SLAPLINE, wait_for
+from tests.web.relay import relay_to, restart_web
+from tests.web.site import slap_png, write_large_archive
+
+MB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def token(live):
+    live.run("agency", "create", name := secrets.token_hex(6))
+    return live.run("token", "create", "--agency", name)
+
+
+def records(folder):
+    return [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+
+
+def contents(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "results.jsonl")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+
+
+def assert_both_write_the_same(live, token, tmp_path, *arguments):
+    local = live.call("segment", *arguments, "--out", tmp_path / "local", "--jobs", 1)
+    remote = live.call("submit", *arguments, "--out", tmp_path / "remote", token=token)
+    assert (local.returncode, remote.returncode) == (1, 1), local.stderr + remote.stderr
+    expected = records(tmp_path / "local")
+    assert [
+        {key: record.get(key) for key in one}
+        for one, record in zip(expected, records(tmp_path / "remote"), strict=True)
+    ] == expected
+    ours, theirs = contents(tmp_path / "remote"), contents(tmp_path / "local")
+    assert ours.keys() == theirs.keys()
+    assert [name for name in ours if ours[name] != theirs[name]] == []
+    return expected
+
+
+def test_submit_writes_what_segment_writes(live, token, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    files = {
+        "a.png": slap_png(1),
+        "a.PNG.png": slap_png(3),
+        "A.tif": slap_png(2, Hand.LEFT),
+        'é "q" 5%22.png': slap_png(1),
+    }
+    for name, data in {**files, "empty.wsq": b"", ".DS_Store": b"litter"}.items():
+        (folder / name).write_bytes(data)
+    with zipfile.ZipFile(folder / "more.zip", "w") as archive:
+        archive.writestr("z/last.png", slap_png(3))
+        archive.writestr("notes.txt", "no image")
+    os.mkfifo(folder / "pipe")
+    (manifest := tmp_path / "people.txt").write_text("file;subject;hand\na.png;Zoë;left\n")
+    written = assert_both_write_the_same(live, token, tmp_path, folder, "--manifest", manifest, "--overlays")
+    assert len(written) == 8 and "Zoë" in [record["subject"] for record in written]
+
+
+def test_the_same_for_transactions_and_wsq_crops(live, token, tmp_path, shared):
+    assert_both_write_the_same(live, token, tmp_path, shared / "formats/an2", "--transactions", "--crops", "wsq")
+
+
+def test_submit_outlasts_an_outage_and_resumes_when_run_again(live, token, tmp_path):
+    write_large_archive(archive := tmp_path / "large.zip", 40)
+    with relay_to(live) as network:
+        arguments = ["submit", archive, "--out", tmp_path / "out", "--crops", "none", "--url", network.url]
+        network.allowance = 12 * MB
+        with subprocess.Popen([*SLAPLINE, *arguments], env=live.env | {"SLAPLINE_TOKEN": token}) as first:
+            try:
+                wait_for(lambda: network.is_cut)
+                restart_web(live)
+                network.allowance += 20 * MB
+                wait_for(lambda: network.is_cut)
+            finally:
+                first.kill()
+        before, network.allowance = network.passed, float("inf")
+        live.run(*arguments, token=token)
+        assert network.passed - before < 25 * MB
+    assert [record["source"] for record in records(tmp_path / "out")] == ["large.zip/first.png", "large.zip/last.png"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["results.csv", "results.jsonl"]
+
+
+@pytest.mark.parametrize(("settings", "cause"), [({}, "SLAPLINE_TOKEN"), ({"token": "slp_wrong"}, "token is unknown")])
+def test_a_wrong_call_exits_with_2(live, tmp_path, settings, cause):
+    (tmp_path / "a.png").write_bytes(b"")
+    done = live.call("submit", tmp_path / "a.png", "--out", tmp_path / "out", **settings)
+    assert done.returncode == 2 and cause in done.stderr
