@@ -67,6 +67,13 @@ def test_the_same_pixels_come_back_however_they_were_saved(way, either_png_decod
     assert np.array_equal(read_slap(WAYS_TO_SAVE[way]()).pixels, PIXELS)
 
 
+def test_lossless_jpeg_is_read_as_nists_encoder_writes_it():
+    frame = "ffc3 000b 08 0001 0004 01 00 11 00"
+    table = "ffc4 0015 10 0101" + "00" * 14 + "0001"  # 0 is no difference, and 10 one of a single bit.
+    scan = "ffda 0008 01 00 00 01 00 00" + "5a"  # 0 101 101 0
+    assert decode_image(bytes.fromhex(f"ffd8 {frame} {table} {scan} ffd9"))[0].tolist() == [[128, 129, 130, 130]]
+
+
 def test_a_turned_jpeg_comes_back_as_it_is_displayed():
     assert np.abs(decode_image(turned("JPEG"))[0].astype(int) - PIXELS).mean() < 6
 

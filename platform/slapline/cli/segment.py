@@ -1,5 +1,6 @@
 """`slapline segment`: files to boxes and crops, with no server."""
 
+import gc
 import os
 import sys
 import time
@@ -87,6 +88,7 @@ def segment(
     batches.print_summary(output, time.monotonic() - started)
     if unused:
         typer.echo(f"No file fits {len(unused):,} of the manifest's rows, such as that for {min(unused)}.", err=True)
+    gc.freeze()  # Collecting the libraries' objects at exit would add a tenth of a second.
     raise typer.Exit(output.exit_code)
 
 

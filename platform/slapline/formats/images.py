@@ -27,6 +27,8 @@ _READERS: dict[bytes, type[ImageFile]] = {
     rb"II[*+]\0|MM\0[*+]": TiffImagePlugin.TiffImageFile,
     rb"(?s)BM.{13}\0\0\0": BmpImagePlugin.BmpImageFile,
 }
+_NBIS_LOSSLESS = re.compile(rb"(?s)\xff\xc3\0\x0b.{9}\xff\xc4..\x10")
+"""NIST's encoder of lossless JPEG gives its Huffman table the class 1, where libjpeg and the standard want 0."""
 _PNGS_SEEN = itertools.count()
 _FEW_PNGS = 16
 """Pillow decodes a process's first PNG files. The quicker way needs Numba, whose import only a batch repays."""
@@ -46,7 +48,7 @@ class ImageFormat(StrEnum):
 
 def credible_ppi(across: float, down: float) -> float | None:
     """The resolution, if a fingerprint scanner could have it. Screen defaults such as 72 and 96 are not."""
-    if not (250 <= across <= 4000 and abs(across - down) <= 0.02 * across):
+    if not (limits.PPI_RANGE[0] <= across <= limits.PPI_RANGE[1] and abs(across - down) <= 0.02 * across):
         return None
     # Metric units cannot hold the standard resolutions exactly: 197 pixels a centimetre stands for 500 ppi.
     standard = round(across / 500) * 500
@@ -125,6 +127,8 @@ def _open(data: bytes) -> Iterator[ImageFile]:
         raise InputError(
             "unknown_format", "The file is not a WSQ, PNG, JPEG, JPEG 2000, TIFF or BMP image, nor an ANSI/NIST file."
         )
+    if reader is JpegImagePlugin.JpegImageFile and (flawed := _NBIS_LOSSLESS.search(data, 0, 1024)):
+        data = data[: flawed.end() - 1] + b"\0" + data[flawed.end() :]
     try:
         with reader(io.BytesIO(data)) as image:
             yield image

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from functools import cache, partial
+from itertools import chain, islice
 
 import cv2
 
@@ -34,7 +35,10 @@ def segment_files(tasks: Iterable[Task], options: Options, model: str | None, de
     if device == "cuda":
         return _on_gpu(tasks, options, detector, jobs)
     work = partial(_segment_in_process, options=options, model=model)
-    if jobs == 1:
+    tasks = iter(tasks)
+    first = list(islice(tasks, jobs))
+    tasks, jobs = chain(first, tasks), len(first)
+    if jobs <= 1:
         return ((task, work(task)) for task in tasks)
     # A forked process starts with the libraries and the model already loaded.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
