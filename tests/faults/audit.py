@@ -1,0 +1,77 @@
+"""What must hold once the faults are over."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections import Counter
+
+import pytest
+from sqlalchemy import select
+
+from slapline.formats.images import decode_image
+from slapline.services import consistency, slaps
+from slapline.store import objects, schema
+from slapline.store.database import transaction
+from slapline.store.tables.slaps import StoredSlap
+from tests.faults.slap_files import expected_result
+from tests.instances import wait_for
+
+
+def audit_slaps(sources):
+    """Counts what is amiss with the stored slaps, which should be these."""
+    with transaction(patient=True) as session:
+        rows = session.scalars(select(StoredSlap)).all()
+    results = Counter()
+    for row in rows:
+        results[row.source] += row.revision
+    return {
+        "slaps lost": sum(not results[source] for source in sources),
+        "slaps doubled": sum(count > (source in sources) for source, count in results.items()),
+        "slaps with another result than without faults": sum(not _as_expected(row) for row in rows),
+        "crops missing": sum(map(_missing_crops, rows)),
+    }
+
+
+def audit_bucket():
+    """Waits for the scheduler to delete what dead processes had begun to write."""
+
+    def unnamed():
+        with transaction() as session:
+            return {entry.key for entry in objects.listing()} - set(session.scalars(schema.named_keys()))
+
+    try:
+        wait_for(lambda: not unnamed())
+    except AssertionError:
+        print("Orphans:", *unnamed())
+    return {"orphan objects": len(unnamed()), "problems in slapline check": len(list(consistency.problems()))}
+
+
+def is_whole(export, sources):
+    """Whether it holds each of the slaps once, with all its crops."""
+    exported = []
+    for part in export.parts:
+        content = objects.get(part.key)
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            records = [json.loads(line) for line in archive.read("results.jsonl").splitlines()]
+            crops = {finger["crop"] for record in records for finger in record["fingers"]}
+            if hashlib.sha256(content).hexdigest() != part.sha256 or archive.testzip() or crops - {*archive.namelist()}:
+                return False
+        exported += [record["source"] for record in records]
+    return sorted(exported) == sorted(sources)
+
+
+def _as_expected(row):
+    def figures(result):
+        return [value for finger in result.fingers for value in (finger.position, finger.box.cx, finger.box.cy)]
+
+    found, expected = slaps.result_of(row), expected_result(row.source)
+    assert expected.fingers, "the run's own slaps must be good ones"
+    return found.status == expected.status and figures(found) == pytest.approx(figures(expected), abs=0.5)
+
+
+def _missing_crops(row):
+    try:
+        return sum(not decode_image(crop)[0].size for crop in slaps.crops(row).values())
+    except objects.MissingObject:
+        return len(row.fingers)
