@@ -88,10 +88,8 @@ class Servers:
                 self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(scope="session")
-def servers(tmp_path_factory):
-    """Postgres, Redis and MinIO."""
-    folder = tmp_path_factory.mktemp("servers")
+@contextmanager
+def running_servers(folder):
     started = [make(folder, secrets.token_hex(16)) for make in (postgres_server, redis_server, minio_server)]
     processes = [server.process for server in started]
     processes[0].command = [*processes[0].command, "--fsync=off"]
@@ -105,7 +103,15 @@ def servers(tmp_path_factory):
         yield found
     finally:
         process.stop(processes)
-        shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    """Postgres, Redis and MinIO."""
+    folder = tmp_path_factory.mktemp("servers")
+    with running_servers(folder) as found:
+        yield found
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from slapline.results import InputError
 from slapline.store.schema import alembic_config
 
 # These describe running processes and their writes in flight, which a restored instance does not have.
-_LEFT_OUT = {"alembic_version", "loose_objects", "upkeep", "workers"}
+LEFT_OUT = {"alembic_version", "loose_objects", "upkeep", "workers"}
 
 _FOREIGN_KEYS = text(
     "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint "
@@ -42,7 +42,7 @@ def write(connection: Connection, folder: Path) -> Dump:
     columns = {
         table: [each["name"] for each in found]
         for (_, table), found in sorted(inspect(connection).get_multi_columns().items())
-        if table not in _LEFT_OUT
+        if table not in LEFT_OUT
     }
     folder.mkdir()
     for table, names in columns.items():
