@@ -56,7 +56,7 @@ export const GROUPS = {
       run: edit((draft) => drafts.withHand(draft, draft.hand === "thumbs" ? "right" : "thumbs")),
     },
     over: { keys: ["U"], label: "Turn the slap over", run: upright(edit(drafts.turnOver)) },
-    ppi: { keys: ["Y"], label: "500 or 1000 ppi", run: edit(drafts.otherResolution) },
+    ppi: { keys: ["Y"], label: "500, 1000 or 250 ppi", run: edit(drafts.otherResolution) },
     undo: { keys: ["Ctrl+Z"], label: "Undo", run: upright(({ sheet }) => sheet.undo()) },
     redo: { keys: ["Ctrl+Shift+Z"], label: "Redo", run: upright(({ sheet }) => sheet.redo()) },
     help: { keys: ["?"], label: "Show these keys", run: (editor) => editor.showHelp() },

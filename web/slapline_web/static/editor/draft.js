@@ -10,7 +10,7 @@ export const UNDECIDED = "undecided";
 /** For each hand, its fingers {position, name} from left to right. */
 export const HANDS = JSON.parse(document.getElementById("editor").dataset.hands);
 
-const STANDARD_PPI = 500;
+const RESOLUTIONS = [500, 1000, 250];
 const USUAL_FINGER_INCHES = { width: 0.55, height: 0.85 };
 
 export const isBox = (slot) => typeof slot === "object";
@@ -24,7 +24,7 @@ export function draftOf(slap) {
   const unfound = slap.fingers.length ? ABSENT : UNDECIDED;
   const slots = HANDS[hand].map(({ position }) => slap.fingers.find((each) => each.position === position) ?? unfound);
   const doubt = slots.map((slot) => (isBox(slot) ? slot.confidence : 0));
-  return { hand, ppi: slap.ppi ?? STANDARD_PPI, slots, selected: doubt.indexOf(Math.min(...doubt)) };
+  return { hand, ppi: slap.ppi ?? RESOLUTIONS[0], slots, selected: doubt.indexOf(Math.min(...doubt)) };
 }
 
 /** What the API takes. */
@@ -95,7 +95,7 @@ export function withHand(draft, hand) {
 }
 
 export function otherResolution(draft) {
-  return { ...draft, ppi: draft.ppi === STANDARD_PPI ? 2 * STANDARD_PPI : STANDARD_PPI };
+  return { ...draft, ppi: RESOLUTIONS[(RESOLUTIONS.indexOf(draft.ppi) + 1) % RESOLUTIONS.length] };
 }
 
 function reversed(draft) {

@@ -1,6 +1,6 @@
 // Draws the slap on a canvas, and its boxes and their handles over it as SVG, in the stage's own pixels.
 
-import { frame } from "./box.js";
+import { wrap } from "./box.js";
 import { colourClass, fingerName, isBox } from "./draft.js";
 
 const TURN_HANDLE_REACH = 30;
@@ -48,23 +48,25 @@ function outline(box, index, draft, view) {
   const selected = index === draft.selected;
   const name = fingerName(draft, index);
   const half = name.length * 3.6 + 8;
-  const tag = view.matrix.multiply(frame(box)).transformPoint({ x: 0, y: box.height / 2 + 20 / view.zoom });
+  const turn = wrap(view.turn - box.angle);
+  const sides = { x: -x, y: -y, width: 2 * x, height: 2 * y };
   return shape(
     "g",
-    { class: `outline ${colourClass(draft, index)}${selected ? " selected" : ""}`, "data-slot": index },
+    {
+      class: `outline ${colourClass(draft, index)}${selected ? " selected" : ""}`,
+      "data-slot": index,
+      transform: `translate(${centre.x} ${centre.y}) rotate(${turn})`,
+    },
+    shape("rect", { class: "halo", ...sides }),
+    shape("rect", { class: "body", ...sides }),
+    shape("path", { class: "tip", d: `M${-x} ${-y}H-11L0 ${-y - 13}L11 ${-y}H${x}v3H${-x}z` }),
     shape(
       "g",
-      { transform: `translate(${centre.x} ${centre.y}) rotate(${view.turn - box.angle})` },
-      shape("rect", { class: "body", x: -x, y: -y, width: 2 * x, height: 2 * y }),
-      shape("path", { class: "tip", d: `M${-x} ${-y}H-11L0 ${-y - 13}L11 ${-y}H${x}v3H${-x}z` }),
-      ...(selected ? handles(x, y) : []),
-    ),
-    shape(
-      "g",
-      { class: "tag", transform: `translate(${tag.x} ${tag.y})` },
+      { class: "tag", transform: `translate(0 ${y + 18}) rotate(${Math.abs(turn) > 90 ? 180 : 0})` },
       shape("rect", { x: -half, y: -10, width: 2 * half, height: 20, rx: 4 }),
       shape("text", {}, name),
     ),
+    ...(selected ? handles(x, y) : []),
   );
 }
 

@@ -1,0 +1,249 @@
+import hashlib
+import io
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import func, select, text, update
+
+from slapline.fingers import Hand
+from slapline.services import batches, corrections, datasets, erasure, outcomes, packing, slaps, uploads
+from slapline.store import objects
+from slapline.store.database import transaction
+from slapline.store.staging import staging
+from slapline.store.tables.accounts import Agency
+from slapline.store.tables.base import Base
+from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.jobs import Job, JobState
+from slapline.store.tables.models import Model
+from slapline_workers.upkeep import retention
+from tests.core.filling import assert_tidy, control, current, new_batch, send, slaps_of, work, zipped
+from tests.desk.planting import FINGERS, SURE, doubtful, exported, give, pixels, plant, png, records_in
+from tests.formats.samples import transaction as an2
+from tests.formats.samples import type_14
+
+
+def delete(admin, **target):
+    asked = admin.post("/api/v1/deletions", json=target)
+    assert asked.status_code == 202, asked.text
+    return receipt(admin, asked.json["id"])
+
+
+def receipt(admin, deletion_id):
+    with transaction() as session:
+        session.execute(update(Job).values(due_at=func.now()))
+    work("ingest")
+    return admin.get(f"/api/v1/deletions/{deletion_id}").json
+
+
+def all_rows():
+    with transaction() as session:
+        names = session.scalars(text("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")).all()
+        return [f"{name} {row}" for name in names for row in session.scalars(text(f"SELECT t::text FROM {name} t"))]
+
+
+def traces(row):
+    """What would betray a slap: words in a table, and bytes in an object."""
+    original = slaps.original(row)
+    words = [row.source, hashlib.sha256(original).hexdigest(), row.subject or row.source]
+    return row.id, words, [original, slaps.preview(row), *slaps.crops(row).values(), row.source.encode()]
+
+
+def found(slap_id, words, pictures):
+    hits = [line for line in all_rows() if any(word in line for word in words)]
+    hits += [entry.key for entry in objects.listing() if any(each in objects.get(entry.key) for each in pictures)]
+    with transaction() as session:
+        for table in Base.metadata.tables.values():
+            if "slap_id" in table.c and table.name != "deletions":
+                hits += [table.name] * session.scalar(select(func.count()).where(table.c.slap_id == slap_id))
+    return hits
+
+
+def train_on_all(name):
+    with transaction() as session:
+        session.execute(update(Agency).values(share_for_training=True))
+        dataset = datasets.freeze(session, name)
+        assert dataset.train == dataset.slaps
+    with staging() as staged, transaction() as session:
+        staged.put({f"v1/models/{name}": b"weights"})
+        staged.keep(session)
+        session.add(
+            Model(name=name, kind="crfseg-lite", recipe={}, key=f"v1/models/{name}", size=7, lineage=[dataset.id])
+        )
+
+
+@pytest.mark.parametrize("scope", ["slap", "subject", "batch"])
+def test_nothing_of_a_deleted_slap_is_left(batch, admin, scope):
+    plant(other := new_batch(), {"bystander.png": SURE})
+    corrections.correct(admin.caller, slaps_of(other)[0].id, 1, Hand.RIGHT, FINGERS)
+    train_on_all("earlier")
+    manifest = b"file,subject\nvictim.png,Person-0044\nneighbour.png,Person-0043\n"
+    send(
+        batch, {"day.zip": zipped({name: png(name) for name in ("victim.png", "neighbour.png")} | {"m.csv": manifest})}
+    )
+    work("ingest")
+    give(slaps_of(batch), [doubtful()] * 2)
+    corrections.correct(admin.caller, slaps_of(batch)[0].id, 1, Hand.RIGHT, FINGERS[:3])
+    victim = slaps_of(batch)[0]
+    admin.put(f"/api/v1/slaps/{victim.id}/hold")
+    train_on_all("later")
+    exported(admin, batch)
+    exported(admin, other)
+    marks = traces(victim)
+    assert {"files", "slaps", "corrections", "manifest_rows", "dataset_items", "holds"} <= {
+        hit.split()[0] for hit in found(*marks)
+    }
+    assert any("/exports/" in hit for hit in found(*marks))
+
+    target = {scope: {"slap": victim.id, "subject": " Person-0044 ", "batch": batch.id}[scope]}
+    expected = {"slaps": 2 if scope == "batch" else 1, "exports": 1, "models": ["later"]}
+    assert admin.get("/api/v1/deletions/preview", query_string=target).json == expected | {"copies": []}
+    assert delete(admin, **target).items() >= (expected | {"state": "done"}).items()
+
+    assert found(*marks) == []
+    assert [row.source for row in slaps_of(batch)] == ([] if scope == "batch" else ["day.zip/neighbour.png"])
+    assert [each["batch_id"] for each in admin.get("/api/v1/exports").json["items"]] == [other.id]
+    assert_tidy()
+
+
+def test_slap_that_came_as_a_resumable_upload(batch, admin):
+    data = png("victim")
+    for sent in (data[:5000], data):
+        uploads.append(uploads.create(batch, "victim.png", len(data)), 0, io.BytesIO(sent))
+    give(slaps_of(batch), [SURE])
+    marks = traces(slaps_of(batch)[0])
+    delete(admin, slap=marks[0])
+    assert found(*marks) == []
+    assert list(objects.listing()) == []
+
+
+def test_slap_in_a_transaction_leaves_its_siblings_usable(batch, admin):
+    send(batch, {"card.an2": an2(type_14(13, pixels("victim")), type_14(14, pixels("sibling")))})
+    give(slaps_of(batch), [SURE, SURE])
+    victim = slaps_of(batch)[0]
+    delete(admin, slap=victim.id)
+
+    assert found(victim.id, [], [pixels("victim").tobytes()[:999]]) == []
+    [sibling] = slaps_of(batch)
+    assert np.array_equal(slaps.load(sibling).pixels, pixels("sibling"))
+    [archive] = exported(admin, batch, transactions=True)
+    assert [each["transaction_file"] for each in records_in(archive)] == [None]
+    assert_tidy()
+
+
+def test_copies_go_with_a_subject_but_not_with_one_slap(batch, admin):
+    manifest = b"file,subject\nown.png,A\nclaimed.png,B\n"
+    send(batch, {"own.png": png("x"), "claimed.png": png("x"), "copy.png": png("x"), "m.csv": manifest})
+    send(second := new_batch(), {"again.png": png("x")})
+    send(foreign := new_batch("Elsewhere"), {"own.png": png("x"), "m.csv": manifest})
+    work("ingest")
+    own, claimed, copy = slaps_of(batch)
+    preview = admin.get("/api/v1/deletions/preview", query_string={"slap": copy.id}).json
+    assert sorted(preview["copies"]) == [own.id, claimed.id, slaps_of(second)[0].id]
+    assert delete(admin, slap=copy.id)["slaps"] == 1
+
+    assert delete(admin, subject="A")["slaps"] == 2
+    assert [[row.source for row in slaps_of(each)] for each in (batch, second, foreign)] == [
+        ["claimed.png"],
+        [],
+        ["own.png"],
+    ]
+    assert admin.post("/api/v1/deletions", json={"subject": "A"}).status_code == 404
+    assert admin.post("/api/v1/deletions", json={}).status_code == 422
+
+
+def test_subject_waits_for_an_archive_that_may_hold_more(batch, admin):
+    send(batch, {"a.png": png("a"), "m.csv": b"file,subject\na.png,Person-0044\nb.png,Person-0044\n"})
+    work("ingest")
+    control(batches.pause, batch)
+    send(batch, {"late.zip": zipped({"b.png": png("b")})})
+    first = delete(admin, subject="Person-0044")
+    assert (first["state"], first["slaps"]) == ("waiting", 1)
+
+    control(batches.resume, batch)
+    work("ingest")
+    assert receipt(admin, first["id"]).items() >= {"state": "done", "slaps": 2}.items()
+    assert found(0, ["Person-0044"], [png("a"), png("b")]) == []
+
+
+def test_slap_waits_for_its_archive_to_be_unpacked(batch, admin):
+    send(batch, {"day.zip": zipped({"a.png": png("a")})})
+    work("ingest")
+
+    def set_archive(outcome):
+        with transaction() as session:
+            session.execute(update(File).where(File.name == "day.zip").values(outcome=outcome))
+
+    set_archive(FileOutcome.QUEUED)
+    first = delete(admin, slap=slaps_of(batch)[0].id)
+    assert (first["state"], first["slaps"]) == ("waiting", 0)
+    set_archive(FileOutcome.ACCEPTED)
+    assert receipt(admin, first["id"])["state"] == "done"
+
+
+@pytest.mark.parametrize("scope", ["slap", "batch"])
+@pytest.mark.parametrize(("queue", "module", "step"), [("segment", outcomes, "prepare"), ("chores", packing, "pack")])
+def test_deletion_while_a_worker_has_the_slap(batch, admin, monkeypatch, scope, queue, module, step):
+    send(batch, {"victim.png": png("victim")})
+    [victim] = slaps_of(batch)
+    if queue == "chores":
+        give([victim], [SURE])
+        admin.post(f"/api/v1/batches/{batch.id}/exports", json={})
+    original, receipts = getattr(module, step), []
+
+    def overtaken(*arguments):
+        done = original(*arguments)
+        receipts.append(delete(admin, **{scope: victim.id if scope == "slap" else batch.id}))
+        return done
+
+    monkeypatch.setattr(module, step, overtaken)
+    work(queue)
+    assert [each["state"] for each in receipts] == ["done"]
+    assert_tidy()
+    assert list(objects.listing()) == []
+    assert found(victim.id, ["victim"], []) == []
+
+
+def test_batch_goes_in_pages_with_all_it_was_sent(batch, admin, monkeypatch):
+    monkeypatch.setattr(erasure, "PAGE", 2)
+    plant(batch, {str(number): SURE for number in range(5)})
+    control(batches.pause, batch)
+    send(batch, {"unopened.zip": zipped({"a.png": png("a")}), "empty.png": b""})
+    uploads.append(uploads.create(batch, "half.zip", 1000), 0, io.BytesIO(b"x" * 500))
+    assert delete(admin, batch=batch.id).items() >= {"state": "done", "slaps": 6}.items()
+    assert admin.get(f"/api/v1/batches/{batch.id}").status_code == 404
+    assert list(objects.listing()) == []
+    assert not [line for line in all_rows() if line.split()[0] in ("files", "uploads", "pieces", "reason_tallies")]
+
+
+def test_retention_takes_only_what_is_past_it(batch, admin):
+    running, _empty, kept = new_batch(), new_batch(), new_batch("No retention")
+    for each in (batch, running, kept):
+        plant(each, {"old.png": SURE})
+    with transaction() as session:
+        for table in (Batch, File):
+            session.execute(update(table).values(created_at=func.now() - timedelta(days=31)))
+        session.execute(update(Agency).where(Agency.id == batch.agency_id).values(retention_days=30))
+    plant(running, {"new.png": SURE})
+    fresh = new_batch()
+
+    for _ in range(2):
+        retention.run()
+        retention.run()
+        work("ingest")
+    [done] = admin.get("/api/v1/deletions").json["items"]
+    assert (done["scope"], done["state"], done["slaps"]) == ("retention", "done", 2)
+    assert [each["id"] for each in admin.get("/api/v1/batches").json["items"]] == [fresh.id, running.id]
+    assert [row.source for row in slaps_of(running)] == ["new.png"]
+    assert current(kept).slaps == 1
+    assert_tidy()
+
+
+def test_deletion_whose_job_failed_is_taken_up_again(batch, admin):
+    [slap_id] = plant(batch, {"a": SURE})
+    deletion_id = admin.post("/api/v1/deletions", json={"slap": slap_id}).json["id"]
+    with transaction() as session:
+        session.execute(update(Job).values(state=JobState.FAILED))
+    assert receipt(admin, deletion_id)["state"] == "failed"
+    retention.run()
+    assert receipt(admin, deletion_id)["state"] == "done"

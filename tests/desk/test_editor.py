@@ -1,0 +1,240 @@
+"""The editor in Chromium, against a running platform."""
+
+import io
+import secrets
+import zipfile
+
+import numpy as np
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from PIL import Image
+from playwright.sync_api import expect
+from sqlalchemy import update
+
+from slapline.fingers import Hand
+from slapline.formats.images import decode_image
+from slapline.formats.records import from_record
+from slapline.segmentation.crop import crop_fingers
+from slapline.services import batches, corrections, review, slaps, users
+from slapline.services.accounts import Caller
+from slapline.store.database import transaction
+from slapline.store.tables.accounts import Agency, Role
+from slapline.store.tables.review import Hold
+from tests.core.filling import control, new_batch, send, slaps_of
+from tests.desk.planting import FINGERS, doubtful, pixels, plant, records_in
+from tests.instances import wait_for
+from tests.web import browsing, site
+
+
+@pytest.fixture
+def batch(live_store, page):
+    """Of a new agency, whose examiner is signed in."""
+    problems = browsing.watch(page)
+    made = new_batch(secrets.token_hex(6))
+    with transaction() as session:
+        user = users.create(session, None, session.get(Agency, made.agency_id), secrets.token_hex(6), Role.EXAMINER)
+        link = users.reset_link(session, None, user)
+    browsing.set_password(page, live_store.url + link)
+    yield made
+    assert problems == []
+
+
+@pytest.fixture
+def open_queue(batch, live, page):
+    def opened(*results):
+        control(batches.pause, batch)
+        ids = plant(batch, {f"{number}.png": result for number, result in enumerate(results)})
+        page.goto(f"{live.url}/review/next")
+        shows(page, "0.png")
+        return ids
+
+    return opened
+
+
+def press(page, keys):
+    for key in keys.split():
+        page.keyboard.press(key)
+
+
+def tab_to(page, name):
+    for _ in range(80):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.innerText").strip().startswith(name):
+            return
+    pytest.fail(f"Tab never reaches {name}")
+
+
+def shows(page, source):
+    expect(page.locator("#source")).to_have_text(source)
+
+
+def cards(page):
+    return [" ".join(text.split()) for text in page.locator("#crops button:visible").all_inner_texts()]
+
+
+def saved(batch, index=0):
+    wait_for(lambda: slaps_of(batch)[index].reviewed_at)
+    return slaps.result_of(slaps_of(batch)[index])
+
+
+def test_keyboard_only_correction_reaches_the_export(batch, live, page):
+    with transaction() as session:
+        session.execute(update(Agency).where(Agency.id == batch.agency_id).values(review_threshold=1))
+    send(batch, {"enrolment.png": site.slap_png(1)})
+    [row] = wait_for(lambda: slaps_of(batch, status="review"))
+    before = {finger.position: finger.box for finger in slaps.result_of(row).fingers}
+    assert list(before) == [2, 3, 4, 5]
+
+    page.goto(f"{live.url}/review")
+    tab_to(page, "Start reviewing")
+    press(page, "Enter")
+    shows(page, "enrolment.png")
+    press(page, "1 Shift+ArrowRight ArrowUp 2 Shift+Q 3 d d 4 x h Enter")
+    expect(page.get_by_text("Nothing is left for you")).to_be_visible()
+    saved(batch)
+
+    page.goto(f"{live.url}/batches/{batch.id}")
+    for name in ("Export", "Make the export"):
+        page.locator("h1").click()
+        tab_to(page, name)
+        with page.expect_navigation():
+            press(page, "Enter")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").press("Enter")
+
+    archive = zipfile.ZipFile(download.value.path())
+    [record] = records_in(archive)
+    assert (record["status"], record["hand"], record["reviewed"], record["model"]) == ("ok", "left", True, row.model)
+    fingers = from_record(record).fingers
+    after = {finger.position: finger.box for finger in fingers}
+    assert list(after) == [8, 9, 10]
+    assert after[10].centre == pytest.approx(before[2].centre + np.array([20, -4]), abs=0.01)
+    assert after[9].angle == pytest.approx(before[3].angle + 5, abs=0.01)
+    assert after[8].width == pytest.approx(before[4].width + 8, abs=0.01)
+    expected = crop_fingers(decode_image(site.slap_png(1))[0], fingers)[2]
+    assert np.abs(np.asarray(Image.open(archive.open("crops/enrolment_10.png")), int) - expected).mean() < 1
+
+
+def test_every_edit_has_a_key_and_can_be_undone(batch, page, open_queue):
+    open_queue(doubtful(fingers=FINGERS[:3]))
+    first = ["Right index 80 × 140, 0°", "Right middle 80 × 140, 5°", "Right ring 80 × 140, 10°", "Right little Absent"]  # noqa: RUF001
+    for keys, index, card in [
+        ("n", 3, "Right little 80 x 140, 10°"),
+        ("1 w", 0, "Right index 80 x 144, 0°"),
+        ("1 Shift+R", 0, "Right index 80 x 120, 0°"),
+        ("1 a", 0, "Right index 76 x 140, 0°"),
+        ("1 e", 0, "Right index 80 x 140, -1°"),
+        ("1 g", 0, "Right index 140 x 80, -90°"),
+        ("2 Shift+Digit4", 3, "Right little 80 x 140, 5°"),
+        (".", 0, "Right index Absent"),
+        ("1 Delete", 0, "Right index No box"),
+        ("h", 0, "Left little 80 x 140, 0°"),
+        ("t", 1, "Right thumb 80 x 140, 5°"),
+        ("u", 1, "Right middle 80 x 140, -170°"),
+    ]:
+        press(page, keys)
+        assert cards(page)[index] == card.replace(" x ", " × "), keys  # noqa: RUF001
+        press(page, "Control+z")
+        assert cards(page) == first, keys
+
+    press(page, "1 Delete Enter")
+    expect(page.locator("#alert")).to_contain_text("The right index has no box")
+    press(page, "Control+z Control+Shift+z x y u Shift+ArrowUp 3 Shift+ArrowUp Enter")
+    result = saved(batch)
+    # The view has turned over too, so up on the screen is down in the image.
+    assert [(each.position, each.box.cx, each.box.cy, each.box.angle) for each in result.fingers] == [
+        (3, 270, 150, -170),
+        (4, 170, 190, -175),
+    ]
+    assert result.ppi == 1000
+
+
+def test_pointer_and_view(batch, page, open_queue):
+    open_queue(doubtful())
+
+    def middle(selector):
+        found = page.locator(selector).bounding_box()
+        return np.array([found["x"] + found["width"] / 2, found["y"] + found["height"] / 2])
+
+    def drag(selector, step):
+        start = middle(selector)
+        page.mouse.move(*start)
+        page.mouse.down()
+        page.mouse.move(*(start + step), steps=3)
+        page.mouse.up()
+
+    body = '#stage [data-slot="0"] .body'
+    fitted = middle(body)
+    press(page, "+ j")
+    assert not np.allclose(middle(body), fitted)
+    press(page, "0 c")
+    assert np.allclose(middle(body), fitted)
+    assert "contrast(1.25)" in page.locator("#stage canvas").evaluate("canvas => canvas.style.filter")
+    press(page, "Shift+C")
+
+    zoom = (middle('#stage [data-slot="1"] .body') - fitted)[0] / 100
+    drag(body, zoom * np.array([10, 20]))
+    drag('.handle[data-x="1"][data-y="1"]', zoom * np.array([8, 30]))
+    live_crop = Image.open(io.BytesIO(page.locator("#crops canvas").first.screenshot())).convert("L")
+    drag(".handle.turn", middle(body) + np.array([-100, 0]) - middle(".handle.turn"))
+    page.get_by_role("button", name="Save correction").click()
+
+    box = saved(batch).fingers[0].box
+    assert (box.cx, box.cy, box.width, box.height, box.angle) == pytest.approx((84, 185, 88, 170, 90), abs=1.5)
+    scale = min(live_crop.width / 88, live_crop.height / 170)
+    x, y = live_crop.width / 2, live_crop.height / 2
+    shown = live_crop.resize((80, 160), box=(x - 40 * scale, y - 80 * scale, x + 40 * scale, y + 80 * scale))
+    assert np.corrcoef(np.ravel(shown), pixels("0.png")[105:265, 44:124].ravel())[0, 1] > 0.6
+
+
+def test_next_slap_is_at_hand_and_a_failed_save_comes_back(batch, page, open_queue):
+    open_queue(doubtful(0.1), doubtful(0.2), doubtful(0.3))
+    page.wait_for_load_state("networkidle")
+    page.context.set_offline(True)
+    press(page, "1 x Enter")
+    shows(page, "1.png")
+    expect(page.locator("#alert")).to_contain_text("0.png was not saved")
+
+    page.context.set_offline(False)
+    press(page, "p")
+    shows(page, "0.png")
+    assert cards(page)[0] == "Right index Absent"
+    page.keyboard.down("Enter")
+    shows(page, "2.png")
+    page.keyboard.down("Enter")  # The key repeats.
+    page.keyboard.up("Enter")
+    shows(page, "2.png")
+    press(page, "Shift+Delete Enter")
+    expect(page.get_by_text("Nothing is left for you")).to_be_visible()
+    assert (len(saved(batch).fingers), saved(batch, 2).reasons[0].code) == (3, "rejected")
+    assert slaps_of(batch)[1].status == "review"
+
+
+def test_examiner_is_told_of_a_rivals_save(batch, live, page, open_queue):
+    first, second = open_queue(doubtful(0.1), doubtful(0.2))
+    rival = Caller(batch.agency_id, Role.EXAMINER, "bo", user_id=0)
+    with transaction() as session:
+        session.execute(update(Hold).where(Hold.slap_id == first).values(expires_at=Hold.expires_at - 2 * review.HOLD))
+    corrections.correct(rival, first, 1, Hand.RIGHT, FINGERS[:1])
+    press(page, "Enter")
+    expect(page.locator("#alert")).to_contain_text("0.png was not saved. bo saved this slap meanwhile")
+    shows(page, "1.png")
+    assert len(saved(batch).fingers) == 1
+
+    assert Axe().run(page).violations_count == 0, Axe().run(page).generate_report()
+    press(page, "?")
+    expect(page.get_by_role("dialog")).to_contain_text("Turn the slap over")
+    assert Axe().run(page).violations_count == 0, Axe().run(page).generate_report()
+
+    page.goto(f"{live.url}/slaps/{first}")
+    page.get_by_role("link", name="Correct").click()
+    shows(page, "0.png")
+    press(page, "2 n Enter")
+    page.wait_for_url(f"**/slaps/{first}")
+    assert len(saved(batch).fingers) == 2
+
+    def rival_gets_the_second():
+        with transaction() as session:
+            return (claimed := review.claim(session, rival)) and claimed[0].id == second
+
+    wait_for(rival_gets_the_second, 60, "the closed page to let go")

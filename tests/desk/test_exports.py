@@ -1,0 +1,177 @@
+import csv
+import hashlib
+import io
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import nistitl
+import numpy as np
+import pytest
+import wsq  # noqa: F401
+from PIL import Image
+from sqlalchemy import func, update
+
+from slapline.fingers import Finger, Hand
+from slapline.geometry import Box
+from slapline.services import corrections, exports, leases, packing, slaps
+from slapline.store import objects, staging
+from slapline.store.database import transaction
+from slapline.store.tables.exports import Export
+from slapline.store.tables.jobs import Job
+from tests.core.filling import assert_tidy, send, slaps_of, work
+from tests.desk.planting import FINGERS, SURE, answer, doubtful, exported, give, pixels, plant, png, records_in, zips_of
+from tests.formats.samples import transaction as an2
+from tests.formats.samples import type_4, type_14
+
+
+def ask(client, batch, **options):
+    return client.post(f"/api/v1/batches/{batch.id}/exports", json=options).json["id"]
+
+
+def make_due():
+    with transaction() as session:
+        session.execute(update(Job).values(due_at=func.now(), lease_until=func.now()))
+    leases.sweep()
+
+
+def test_export_holds_corrections_and_keeps_doubts_apart(batch, examiner):
+    fixed, *_ = plant(batch, {"fixed.png": doubtful(), "doubt.png": doubtful(), "=1+1.png": SURE, "FIXED.jpg": SURE})
+    send(batch, {"empty.wsq": b""})
+    examiner.post(f"/api/v1/slaps/{fixed}/corrections", json=answer(fingers=[Finger(3, Box(100, 100, 40, 60, 0))]))
+
+    [archive] = exported(examiner, batch)
+    records = records_in(archive)
+    assert [each["status"] for each in records] == ["ok", "review", "ok", "ok", "failed"]
+    assert [(each["position"], each["cx"], each["crop"]) for each in records[0]["fingers"]] == [
+        (3, 100, "crops/fixed_03.png")
+    ]
+    assert np.array_equal(Image.open(archive.open("crops/fixed_03.png")), pixels("fixed.png")[70:130, 80:120])
+    assert all(each["crop"].startswith("unreviewed/") for each in records[1]["fingers"])
+    crops = [finger["crop"] for record in records for finger in record["fingers"]]
+    assert sorted(archive.namelist()) == sorted([*crops, "results.csv", "results.jsonl"])
+    assert len({name.casefold() for name in crops}) == 13
+    rows = list(csv.DictReader(io.TextIOWrapper(archive.open("results.csv"), "utf-8-sig")))
+    assert [row["source"] for row in rows[4:6]] == ["doubt.png", "'=1+1.png"]
+
+    [archive] = exported(examiner, batch, filter={"status": "review"}, crops="none")
+    assert [each["source"] for each in records_in(archive)] == ["doubt.png"]
+    assert len(archive.namelist()) == 2
+    [archive] = exported(examiner, batch, filter={"subject": "nobody"})
+    assert records_in(archive) == []
+    assert_tidy()
+
+
+@pytest.mark.parametrize(("crops", "kind", "loss"), [("wsq", "WSQ", 12), ("jp2", "JPEG2000", 0)])
+def test_crops_in_other_formats(batch, examiner, crops, kind, loss):
+    tiny = Finger(3, Box(300, 100, 8, 8, 0))
+    plant(batch, {"a.png": replace(SURE, fingers=(Finger(2, Box(120, 150, 200, 260, 0)), tiny))})
+    [archive] = exported(examiner, batch, crops=crops)
+    image = Image.open(io.BytesIO(archive.read(f"crops/a_02.{crops}")))
+    assert image.format == kind
+    assert np.abs(np.asarray(image, int) - pixels("a.png")[20:280, 20:220]).mean() <= loss
+
+
+def test_transactions_get_only_the_boxes_that_are_not_in_doubt(batch, examiner):
+    sent = an2(type_14(13, pixels("a")), type_14(14, pixels("b")), type_4(13, pixels("c")))
+    send(batch, {"card.eft": sent})
+    rows = slaps_of(batch)
+    give(rows, [doubtful(), doubtful(), SURE])
+    corrections.correct(examiner.caller, rows[0].id, 1, Hand.RIGHT, [Finger(4, Box(100, 100, 40, 60, 0))])
+
+    [archive] = exported(examiner, batch, transactions=True)
+    assert {each["transaction_file"] for each in records_in(archive)} == {"transactions/card.eft"}
+    message = nistitl.Message()
+    message.parse(archive.read("transactions/card.eft"))
+    corrected, in_doubt = (record for record in message if record.type == 14)
+    assert [[int(item) for item in box] for box in corrected[21]] == [[4, 80, 120, 70, 130]]
+    assert pixels("a").tobytes() == corrected.DATA
+    assert in_doubt[21] is None
+
+
+def test_export_waits_for_its_batch_unless_told_not_to(batch, examiner):
+    plant(batch, {"a": SURE})
+    send(batch, {"b": png("b")})
+    patient = ask(examiner, batch)
+    [archive] = exported(examiner, batch, at_once=True)
+    assert len(records_in(archive)) == 1
+    assert examiner.get(f"/api/v1/exports/{patient}").json["state"] == "waiting"
+
+    give(slaps_of(batch, status="pending"), [SURE])
+    make_due()
+    work("chores")
+    assert len(records_in(zips_of(examiner, patient)[0])) == 2
+    assert [each["outdated"] for each in examiner.get("/api/v1/exports").json["items"]] == [True, False]
+
+
+# Kills its own process once the second part is in the bucket, but before a row names it.
+DYING_WORKER = """
+import os, signal
+from slapline.services import packing
+from slapline.store import objects
+from slapline_workers.worker import Shift
+packing.PART_SLAPS, put, keys = 2, objects.put, []
+objects.put = lambda key, content: [put(key, content), keys.append(key), keys[1:] and os.kill(os.getpid(), 9)]
+Shift(["chores"]).work()
+"""
+
+
+def test_export_in_parts_survives_a_killed_worker(batch, examiner, monkeypatch, tmp_path):
+    plant(batch, {f"{number}.png": SURE for number in range(3)})
+    send(batch, {"card.an2": an2(type_14(13, pixels("a")), type_14(14, pixels("b"))), "last.png": png("last")})
+    give(slaps_of(batch, status="pending"), [SURE] * 3)
+    export_id = ask(examiner, batch)
+    killed = subprocess.run([sys.executable, "-c", DYING_WORKER], env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert killed.returncode == -signal.SIGKILL
+    assert list(tmp_path.iterdir()) == []
+
+    monkeypatch.setattr(packing, "PART_SLAPS", 2)
+    make_due()
+    work("chores")
+    parts = [[each["source"] for each in records_in(archive)] for archive in zips_of(examiner, export_id)]
+    assert parts == [["0.png", "1.png"], ["2.png", "card.an2", "card.an2"], ["last.png"]]
+
+
+def test_correction_while_the_export_reads(batch, examiner, monkeypatch):
+    [slap_id] = plant(batch, {"a.png": doubtful()})
+    crops = slaps.crops
+
+    def overtaken(row):
+        if row.revision == 1:
+            corrections.correct(examiner.caller, slap_id, 1, Hand.RIGHT, FINGERS[:1])
+            staging.collect()
+        return crops(row)
+
+    monkeypatch.setattr(slaps, "crops", overtaken)
+    [archive] = exported(examiner, batch)
+    assert [name for name in archive.namelist() if "/" in name] == ["crops/a_02.png"]
+
+
+def test_export_fails_rather_than_leave_out_lost_crops(batch, examiner):
+    [slap_id] = plant(batch, {"a.png": SURE})
+    objects.delete([slaps_of(batch)[0].crops_key])
+    export_id = ask(examiner, batch)
+    work("chores")
+    export = examiner.get(f"/api/v1/exports/{export_id}").json
+    assert (export["state"], export["parts"]) == ("failed", [])
+    assert f"slap {slap_id}" in export["error"]
+
+
+def test_download_resumes_and_expires(batch, examiner):
+    plant(batch, {"a.png": SURE})
+    exported(examiner, batch)
+    [part] = examiner.get("/api/v1/exports").json["items"][0]["parts"]
+    start, rest = (examiner.get(part["url"], headers={"Range": f"bytes={span}"}) for span in ("0-99", "100-"))
+    assert rest.headers["Content-Range"] == f"bytes 100-{part['size'] - 1}/{part['size']}"
+    assert hashlib.sha256(start.data + rest.data).hexdigest() == part["sha256"]
+    assert len(examiner.get(part["url"], headers={"Range": "bytes=100-", "If-Range": '"other"'}).data) == part["size"]
+    assert examiner.get(part["url"], headers={"Range": "bytes=999999999-"}).status_code == 416
+
+    for age, status in [(exports.KEPT / 2, 200), (exports.KEPT, 404)]:
+        with transaction() as session:
+            session.execute(update(Export).values(finished_at=Export.finished_at - age))
+            exports.expire(session)
+        assert examiner.get(part["url"], buffered=True).status_code == status
+    assert_tidy()
