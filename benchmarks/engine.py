@@ -9,6 +9,7 @@ crops without compression. The two take turns, and the best of the repeats count
 import argparse
 import os
 import platform
+import resource
 import shutil
 import subprocess
 import sys
@@ -79,8 +80,8 @@ def save(path: Path, pixels: Grey, hand: Hand) -> None:
 
 
 class Bench:
-    def __init__(self, scratch: Path, slaps: Sequence[Sample], repeats: int) -> None:
-        self.scratch, self.slaps, self.repeats = scratch, slaps, repeats
+    def __init__(self, scratch: Path, slaps: Sequence[Sample], repeats: int, clock: Callable[[], float]) -> None:
+        self.scratch, self.slaps, self.repeats, self.clock = scratch, slaps, repeats, clock
         self.out = scratch / "out"
 
     def folder(self, extension: str, size: int) -> Path:
@@ -101,7 +102,7 @@ class Bench:
         return path
 
     def slapline(self, *arguments: object) -> None:
-        subprocess.run([*SLAPLINE, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*SLAPLINE, *map(str, arguments)], check=True, capture_output=True)
 
     def segment(self, path: Path, *options: str, jobs: int = 1) -> None:
         self.slapline("segment", path, "--out", self.out, "--device", "cpu", "--jobs", jobs, *options)
@@ -117,11 +118,16 @@ class Bench:
         def timed(run: Callable[[], object]) -> float:
             shutil.rmtree(self.out, ignore_errors=True)
             self.out.mkdir()
-            started = time.perf_counter()
+            started = self.clock()
             run()
-            return time.perf_counter() - started
+            return self.clock() - started
 
         return [min(times) for times in zip(*([timed(run) for run in runs] for _ in range(self.repeats)), strict=True)]
+
+
+def processor_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def row(*cells: object) -> None:
@@ -216,13 +222,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--annotated", type=Path, help="a folder of annotated slaps, in place of synthetic ones")
     parser.add_argument("--only", default=",".join(parts))
+    parser.add_argument("--processor-time", action="store_true", help="for a busy machine; hides the gain of --jobs 2")
     arguments = parser.parse_args()
     slaps = list(islice(samples(arguments.annotated), DISTINCT))
     print(
         f"{len(slaps)} different slaps of {WIDTH}x{HEIGHT}; {os.cpu_count()} cores; Python {platform.python_version()}"
     )
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), slaps, arguments.repeats)
+        bench = Bench(
+            Path(scratch), slaps, arguments.repeats, processor_time if arguments.processor_time else time.perf_counter
+        )
         for extension in ("png", "wsq"):  # Numba compiles the decoders once for an installation.
             bench.segment(bench.folder(extension, DISTINCT))
         for name in arguments.only.split(","):

@@ -28,6 +28,12 @@ def test_files_come_out_without_the_litter(kind):
     assert contents(PACKERS[kind](FILES | LITTER)) == {f"a/{name}": data for name, data in FILES.items()}
 
 
+@pytest.mark.parametrize("name", ["é".encode("cp437") + b"..", "e\u0301".encode()], ids=["Windows", "macOS"])
+def test_accents_survive_a_zip_file_without_the_flag_for_utf_8(name):
+    [source] = contents(zipped({"???": b"slap"}).replace(b"???", name))
+    assert source.rstrip(".") == "a/é"
+
+
 def test_archives_may_hold_archives_and_compressed_files():
     data = zipped({"x.tgz": tarred({"y.wsq.gz": gzip.compress(b"slap")}, "gz")})
     assert contents(data) == {"a/x.tgz/y.wsq.gz": b"slap"}

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, cast
@@ -18,8 +18,6 @@ from typing import IO, Any, cast
 from slapline.formats import limits
 from slapline.formats.names import clean_name, is_litter
 from slapline.results import InputError, Reason
-
-__all__ = ["InputFile", "clean_name", "is_archive", "is_litter", "unpack"]
 
 _BLOCK = 512
 _CHUNK = 1 << 20
@@ -202,13 +200,21 @@ def _zip(name: str, file: IO[bytes], budget: _Budget, depth: int) -> Iterator[In
         for entry in archive.infolist():
             if entry.filename.endswith(("/", "\\")) or is_litter(entry.filename):
                 continue
-            inner = _inner_name(name, entry.filename)
+            inner = _inner_name(name, _zip_name(entry))
             failures: list[InputFile] = []
             with _errors_into(failures, inner):
                 _check_zip_entry(entry)
                 with archive.open(entry) as member:
                     yield from _member(inner, _chunks(member), entry.file_size, budget, depth)
             yield from failures
+
+
+def _zip_name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without the flag that says so, and such a name would miss its row of the manifest."""
+    with suppress(UnicodeError):
+        if not entry.flag_bits & 0x800:
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
 
 
 def _check_zip_entry(entry: zipfile.ZipInfo) -> None:

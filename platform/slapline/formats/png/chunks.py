@@ -49,7 +49,7 @@ def filtered_rows(data: bytes, width: int, height: int) -> Grey | None:
     inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
     try:
         rows = np.frombuffer(inflater.decompress(compressed, size + 1), np.uint8)
-    except igzip_lib.IsalError:
+    except igzip_lib.IsalError:  # type: ignore[misc]  # The stub declares an instance.
         return None
     if not inflater.eof or len(rows) != size or rows[:: width + 1].max() > 4:
         return None
