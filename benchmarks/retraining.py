@@ -102,12 +102,10 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
         acceptance(instance, token, options.acceptance, work, "before")
 
     recipe = Path(options.recipe).read_text() if options.recipe.endswith(".toml") else options.recipe
-    asked = {"dataset": stored["id"], "recipe": recipe, "minutes": options.minutes}
+    asked = {"dataset": stored["id"], "recipe": recipe, "minutes": options.minutes or None}
     run = finished(api, f"runs/{api.json('POST', 'runs', json=asked)['id']}")
     steps = api.json("GET", f"runs/{run['id']}/losses")[-1]["step"]
-    print(
-        f"\n{run['model']}: {steps} steps in {options.minutes:g} min, on {stored['train']} of {stored['slaps']} slaps"
-    )
+    print(f"\n{run['model']}: {steps} steps, on {stored['train']} of {stored['slaps']} slaps")
     asked = {"dataset": others["id"], "models": [run["model"]], "part": None}
     evaluation = finished(api, f"evaluations/{api.json('POST', 'evaluations', json=asked)['id']}")
     print(f"\n| On {evaluation['slaps']} held-out slaps | Fingers wrong, % | Slaps wrong, % |\n|---|---|---|")
@@ -124,7 +122,7 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--minutes", type=float, default=10, help="0 leaves the length to the recipe")
     parser.add_argument("--recipe", default="crfseg-lite", help="a built-in recipe, or a .toml file")
     parser.add_argument("--scanner", choices=("faulty", "sound"), default="faulty")
     parser.add_argument("--slaps", type=int, default=200)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, exists, select
-from sqlalchemy.orm import Session, aliased, lazyload
+from sqlalchemy.orm import Session, aliased, defer
 
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import AnnotatedFolder
@@ -54,7 +54,7 @@ def folder(session: Session, dataset_id: int, *which: ColumnElement[bool]) -> An
 def _read(root: Path, file: str) -> tuple[Grey, float | None]:
     with transaction() as session:
         row = session.scalar(
-            select(StoredSlap).where(StoredSlap.id == int(file), SHARED).options(lazyload(StoredSlap.fingers))
+            select(StoredSlap).where(StoredSlap.id == int(file), SHARED).options(defer(StoredSlap.fingers))
         )
     if row is None:
         raise Postponed("One of its slaps was deleted or withdrawn.", 0)
