@@ -2,6 +2,7 @@ import pytest
 
 from slapline.fingers import Hand
 from slapline.formats.manifest import Row, read_manifest
+from slapline.formats.records import csv_cell
 from slapline.slaps import Declaration
 from tests.formats.samples import refusal
 
@@ -84,3 +85,8 @@ def test_a_row_that_names_an_input_is_for_that_one_alone():
     inputs = {"a.png", "b.png", "old/a.png", "x.zip"}
     rows = [manifest.claim(source, inputs) for source in ("old/a.png", "a.png", "b.png", "x.zip/b.png")]
     assert [row and row.subject for row in rows] == [None, "1", None, "2"]
+
+
+@pytest.mark.parametrize("subject", ["=1+1", "+49 30", "a;-b", "'t Hart"])
+def test_a_subject_that_was_made_safe_for_spreadsheets_reads_back(subject):
+    assert read_manifest(f"file,subject\na,{csv_cell(subject)}".encode()).rows[0].subject == subject

@@ -31,6 +31,7 @@ HandOption = Annotated[
 AbsentOption = Annotated[
     list[str] | None, typer.Option(metavar="POSITIONS", help="Fingers that are known to be absent, such as 4,5.")
 ]
+# The range repeats `limits.PPI_RANGE`, whose import would slow `--help` down.
 PpiOption = Annotated[int | None, typer.Option(min=250, max=4000, help="The resolution, whatever the files say.")]
 ManifestOption = Annotated[
     Path | None,

@@ -55,6 +55,11 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
+def _text(cell: str) -> str:
+    """Without the apostrophes that `records.csv_cell` puts before what looks like a formula."""
+    return unicodedata.normalize("NFC", re.sub(r"""(^|;)'(?=[ "]*[-=+@])""", r"\1", cell.strip()))
+
+
 def _check_header(header: list[str | None]) -> None:
     if twice := next((column for column in header if column and header.count(column) > 1), None):
         raise bad_table(f"Two of its columns could be {twice}. Rename one.")
@@ -64,11 +69,7 @@ def _row(line: int, header: list[str | None], cells: list[str]) -> dict[str, str
     if any(cell.strip() for cell in cells[len(header) :]):
         raise bad_table(f"Line {line} has more cells than the header. Put a cell that holds the separator in quotes.")
     cells += [""] * (len(header) - len(cells))
-    row = {
-        column: unicodedata.normalize("NFC", cell.strip())
-        for column, cell in zip(header, cells, strict=False)
-        if column
-    }
+    row = {column: _text(cell) for column, cell in zip(header, cells, strict=False) if column}
     if column := next((column for column, cell in row.items() if "\n" in cell or "\r" in cell), None):
         raise bad_table(f"The {column} that ends on line {line} holds a line break. Look for a stray quote above it.")
     return row if any(row.values()) else None
