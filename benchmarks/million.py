@@ -60,3 +60,19 @@ def fill(agency_id: int, count: int) -> int:
     with engine().connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.execute(text("VACUUM ANALYZE"))
     return large
+
+
+def paths(large: int, count: int) -> list[str]:
+    """The pages and lists to time, with the filters that find much, little and nothing."""
+    late = int(count * 0.79)
+    filters = (
+        *("", f"after={late}", "status=review", "status=pending", "reason=cut_off", "reason=too_dark", "hand=thumbs"),
+        *(f"subject=S{late // 3}", f"search=day-{late // 3000}/", "search=nowhere"),
+    )
+    return [
+        *("/batches", f"/batches/{large}", f"/batches/{large}?status=failed", f"/batches/{large}/files"),
+        *(f"/slaps/{late}", "/review", "/dashboard", "/audit", "/exports", "/datasets", "/metrics"),
+        *(f"/api/v1/{path}" for path in ("batches", f"batches/{large}", "review/queue", "dashboard")),
+        *(f"/api/v1/batches/{large}/files?{query}" for query in ("", "outcome=failed", "duplicates=true")),
+        *(f"/api/v1/batches/{large}/slaps?{query}" for query in filters),
+    ]

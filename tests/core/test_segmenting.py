@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from sqlalchemy import func, select, update
+from sqlalchemy import event, func, select, update
 
 from slapline.fingers import Finger, Hand
 from slapline.formats.images import decode_image
@@ -78,6 +78,16 @@ def test_a_worker_stores_what_the_engine_gives(batch):
     assert (cut.status, cut.file.outcome, cut.file.reason_code) == ("failed", "failed", "damaged")
     assert progress_of(batch).phase == "finished"
     assert_tidy()
+
+
+def test_a_slap_and_its_fingers_are_read_at_one_instant(batch):
+    send(batch, {"a.png": slap_png()})
+    work()
+    statements = []
+    with transaction() as session:
+        event.listen(session.connection(), "before_cursor_execute", lambda *call: statements.append(call[2]))
+        row = slaps.get(session, batch.agency_id, slaps_of(batch)[0].id)
+        assert ([finger.position for finger in row.fingers], len(statements)) == ([2, 3, 4, 5], 1)
 
 
 def test_slaps_that_arrive_one_by_one_share_jobs(batch):

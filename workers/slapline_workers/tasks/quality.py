@@ -1,17 +1,17 @@
 """Score the stored crops of a chunk of slaps with NFIQ 2."""
 
-from slapline.formats.quality import nfiq2
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from slapline.formats.images import decode_image
+from slapline.formats.quality import nfiq2
 from slapline.results import Reason
 from slapline.services import backlog, outcomes, slaps
 from slapline.services.leases import Lease
 from slapline.slaps import STANDARD_PPI
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Job
-from slapline.store.tables.slaps import StoredSlap
+from slapline.store.tables.slaps import StoredFinger, StoredSlap
 from slapline_workers.watchdog import watched
 
 
@@ -22,11 +22,14 @@ def run(lease: Lease) -> None:
         with lease.finish() as session:
             backlog.split(session, lease.job, backlog.owed(session, lease.job))
         return
-    scores = {(row.id, position): _score(png) for row in rows for position, png in slaps.crops(row).items()}
+    scores = [
+        {"slap_id": row.id, "position": position, "quality": _score(png)}
+        for row in rows
+        for position, png in slaps.crops(row).items()
+    ]
     with lease.finish() as session:
-        for row in backlog.owed(session, lease.job):
-            for finger in row.fingers:
-                finger.quality = scores[row.id, finger.position]
+        owed = {row.id for row in backlog.owed(session, lease.job)}
+        session.execute(update(StoredFinger), [score for score in scores if score["slap_id"] in owed])
         session.execute(update(StoredSlap).where(StoredSlap.job_id == lease.job.id).values(job_id=None))
 
 

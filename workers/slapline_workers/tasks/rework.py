@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import ColumnElement, select
-from sqlalchemy.orm import Session, lazyload
+from sqlalchemy.orm import Session, defer
 
 from slapline.results import Reason, Result, Status
 from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
@@ -26,7 +26,7 @@ def run(lease: Lease) -> None:
     with lease.finish() as session:
         batch = batches.lock(session, job.batch_id or 0)
         found = select(StoredSlap).where(rows_after(session, StoredSlap, batch.id, job.payload.get("after")))
-        found = found.where(*which).order_by(StoredSlap.id).limit(PAGE).options(lazyload(StoredSlap.fingers))
+        found = found.where(*which).order_by(StoredSlap.id).limit(PAGE).options(defer(StoredSlap.fingers))
         rows = session.scalars(found).all()
         if len(rows) == PAGE:
             payload = {"action": action, "after": rows[-1].id}

@@ -1,10 +1,22 @@
 """Slaps and their fingers. A file that failed has one failed slap, so a batch's slaps are its whole result."""
 
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ForeignKey, Index, SmallInteger, UniqueConstraint, text
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import (
+    JSON,
+    Dialect,
+    ForeignKey,
+    Index,
+    SmallInteger,
+    TypeDecorator,
+    UniqueConstraint,
+    func,
+    select,
+    text,
+)
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from slapline.fingers import Hand
 from slapline.results import Status
@@ -86,7 +98,8 @@ class StoredSlap(Base):
     """The `crops_key` object starts with a JPEG of this many bytes."""
 
     file: Mapped[File] = relationship(lazy="joined", innerjoin=True)
-    fingers: Mapped[list[StoredFinger]] = relationship(lazy="selectin", order_by=StoredFinger.position, viewonly=True)
+    if TYPE_CHECKING:
+        fingers: Mapped[list[StoredFinger]]
 
     __table_args__ = (
         UniqueConstraint("file_id", "record", postgresql_nulls_not_distinct=True),
@@ -101,3 +114,22 @@ class StoredSlap(Base):
         Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
         {"info": {"ddl": ["CREATE EXTENSION IF NOT EXISTS pg_trgm", *tally("slaps", _COUNTERS)]}},
     )
+
+
+class _Fingers(TypeDecorator[list[StoredFinger]]):
+    impl = JSON
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> list[StoredFinger]:
+        return [StoredFinger(**columns) for columns in value or ()]
+
+
+# Read only, and in the slap's own statement. A second one could see a later result, whose crops lie elsewhere.
+_in_order = aggregate_order_by(StoredFinger.__table__.table_valued(), StoredFinger.position)
+StoredSlap.fingers = column_property(
+    select(func.json_agg(_in_order, type_=_Fingers))
+    .where(StoredFinger.slap_id == StoredSlap.id)
+    .correlate_except(StoredFinger)
+    .scalar_subquery(),
+    expire_on_flush=False,
+)
