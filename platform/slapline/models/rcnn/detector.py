@@ -37,7 +37,8 @@ class Rcnn:
         for index, image in enumerate(images):
             by_shape[image.shape].append(index)
         found: dict[int, list[Detection]] = {}
-        with torch.inference_mode(), _one_thread():
+        # With TF32, another of two near-equal boxes could win on a GPU than on a CPU.
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False), _one_thread():
             for indices in by_shape.values():
                 found.update(zip(indices, self._in_batches([images[i] for i in indices]), strict=True))
         return [found[index] for index in range(len(slaps))]
