@@ -20,6 +20,8 @@ from slapline.local.process import Process
 
 LOOPBACK = "127.0.0.1"
 ACCOUNT = "slapline"
+# A process reaches its working folder by this path even when a parent folder, such as /root, is closed to its user.
+_OWN_FOLDER = "/proc/self/cwd"
 
 _ports_given: set[int] = set()
 
@@ -129,10 +131,6 @@ def minio_server(data: Path, password: str) -> Server:
     return Server(process, f"http://{ACCOUNT}:{password}@{address}/slapline")
 
 
-# A process reaches its working folder by this path even when a parent folder, such as /root, is closed to its user.
-_OWN_FOLDER = "/proc/self/cwd"
-
-
 def _postgres_user(folder: Path) -> pwd.struct_passwd | None:
     """Postgres refuses to run as root."""
     if os.geteuid() != 0:
@@ -157,8 +155,10 @@ def _create_cluster(binaries: Path, folder: Path, password: str, user: pwd.struc
             os.chown(draft, user.pw_uid, user.pw_gid)
             os.fchown(secret.fileno(), user.pw_uid, user.pw_gid)
         options = [f"--username={ACCOUNT}", f"--pwfile=/proc/self/fd/{secret.fileno()}", "--auth=scram-sha-256"]
+        # Postgres's own locale, so that neither an absent nor an upgraded one of the system's can matter.
+        options += ["--encoding=UTF8", "--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
         done = subprocess.run(
-            [binaries / "initdb", "-D", _OWN_FOLDER, *options, "--encoding=UTF8", "--locale=C.UTF-8"],
+            [binaries / "initdb", "-D", _OWN_FOLDER, *options],
             cwd=draft,
             pass_fds=[secret.fileno()],
             capture_output=True,
