@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given
 from hypothesis import settings as tuned
 from hypothesis import strategies as st
 from sqlalchemy import select
+from urllib3 import encode_multipart_formdata
 
 from slapline.fingers import Hand
 from slapline.formats.images import decode_image
@@ -120,12 +121,18 @@ def test_tus_joins_any_pieces_and_refuses_a_repeated_one(api, batch, data, cuts)
     assert ("pieces é.bin", hashlib.sha256(data).hexdigest()) in listed
 
 
+def test_a_request_that_is_cut_short_stores_no_part_of_a_file(api, batch):
+    body, content_type = encode_multipart_formdata({"files": ("a.png", slap_png(1))})
+    assert api.post(f"{batch}/files", data=body[:-1000], content_type=content_type).status_code == 422
+    assert api.get(batch).json["counts"]["files"] == 0
+
+
 def test_tus_discovery_and_termination(api, batch):
     assert api.options(f"{batch}/uploads").headers["Tus-Extension"] == "creation,termination"
     upload = announce(api, batch, "a.zip", 10)
     assert append(api, upload, 0, bytes(11)).json["error"]["code"] == "too_long"
     assert api.head(upload, headers={"Tus-Resumable": "0.2.2"}).status_code == 412
-    assert api.delete(upload).status_code == 204
+    assert api.post(upload, headers={"X-HTTP-Method-Override": "DELETE"}).status_code == 204
     assert api.head(upload).status_code == 404
 
 

@@ -16,6 +16,9 @@ from tests.web.walk import areas
 EXAMPLES = int(os.environ.get("SLAPLINE_API_EXAMPLES", 8))
 KEYS = [key for area in areas() for key in area.ROUTES if " /api/v1/" in key and "openapi" not in key]
 
+for media_type in ("application/zip", "application/offset+octet-stream"):
+    schemathesis.serializer.alias(media_type, "application/octet-stream")
+
 
 @pytest.fixture(scope="module")
 def description(world):

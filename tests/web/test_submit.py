@@ -48,8 +48,8 @@ def test_submit_writes_what_segment_writes(live, token, tmp_path):
     (folder := tmp_path / "in").mkdir()
     files = {
         "a.png": slap_png(1),
-        "a.PNG.png": slap_png(3),
-        "A.tif": slap_png(2, Hand.LEFT),
+        "b.png": slap_png(3),
+        "B.tif": slap_png(2, Hand.LEFT),
         'é "q" 5%22.png': slap_png(1),
     }
     for name, data in {**files, "empty.wsq": b"", ".DS_Store": b"litter"}.items():

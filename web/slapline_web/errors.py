@@ -92,7 +92,7 @@ def _sentences(messages: Any, name: str = "") -> list[str]:
 def _answer(error: Exception) -> Response:
     problem = problem_of(error)
     if problem.status >= 500:
-        context = {"endpoint": request.endpoint, "error": type(error).__name__}
+        context = {"endpoint": request.endpoint, "error": type(error).__name__, **_ids()}
         log.error(problem.message, extra=context, exc_info=error if problem.status == 500 else None)
     if request.path.startswith("/api/") or ("HX-Request" in request.headers and problem.status != 401):
         response: Response = jsonify(ErrorSchema().dump({"error": problem}))
@@ -106,6 +106,12 @@ def _answer(error: Exception) -> Response:
     elif methods := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(methods)
     return response
+
+
+def _ids() -> dict[str, Any]:
+    return {
+        name.removesuffix("_id"): value for name, value in (request.view_args or {}).items() if name.endswith("_id")
+    }
 
 
 def _page(problem: Problem) -> Response:

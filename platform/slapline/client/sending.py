@@ -37,21 +37,23 @@ class Sender:
     def _groups(self) -> Iterator[dict[int, int]]:
         """The size of each file that a request takes, by index."""
         group: dict[int, int] = {}
-        for index, (_, path) in enumerate(self.found):
+        for index, (name, path) in enumerate(self.found):
             size = size_of(path)
             if self.journal.is_sent(self.batch_id, index):
                 self.advance(size)
-                continue
-            if group and (len(group) == GROUP_FILES or sum(group.values()) + size > PIECE_BYTES):
-                yield group
-                group = {}
-            group[index] = size
+            elif _needs_tus(name, size):
+                yield {index: size}
+            else:
+                if len(group) == GROUP_FILES or sum(group.values()) + size > PIECE_BYTES:
+                    yield group
+                    group = {}
+                group[index] = size
         if group:
             yield group
 
     def _send_group(self, group: dict[int, int]) -> dict[int, Reason]:
         first, size = next(iter(group.items()))
-        unread = self._send_large(first, size) if size > PIECE_BYTES else self._send_small(group)
+        unread = self._send_large(first, size) if _needs_tus(self.found[first][0], size) else self._send_small(group)
         self.journal.note_sent(self.batch_id, group.keys() - unread.keys())
         return unread
 
@@ -114,6 +116,11 @@ class Sender:
 
     def _offset(self, location: str) -> int:
         return int(self.connection.request("HEAD", location, _TUS).headers["Upload-Offset"])
+
+
+def _needs_tus(name: str, size: int) -> bool:
+    # In a form, "%22" stands for a quotation mark and cannot stand for itself.
+    return size > PIECE_BYTES or "%22" in name
 
 
 def _unreadable(error: OSError) -> Reason:

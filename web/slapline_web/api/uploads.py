@@ -35,6 +35,19 @@ class PieceHeaders(Schema):
     offset = fields.Integer(data_key="Upload-Offset", required=True, validate=validate.Range(0))
 
 
+@blueprint.record_once
+def _allow_method_override(setup: Any) -> None:
+    """tus lets a client that cannot send a PATCH name it in a header."""
+    serve = setup.app.wsgi_app
+
+    def overriding(environ: dict[str, Any], start_response: Any) -> Any:
+        if environ["REQUEST_METHOD"] == "POST" and environ["PATH_INFO"].startswith(f"{setup.url_prefix}/uploads/"):
+            environ["REQUEST_METHOD"] = environ.get("HTTP_X_HTTP_METHOD_OVERRIDE", "POST")
+        return serve(environ, start_response)
+
+    setup.app.wsgi_app = overriding
+
+
 @blueprint.before_request
 def _check_version() -> None:
     if request.headers.get("Tus-Resumable", VERSION) != VERSION:

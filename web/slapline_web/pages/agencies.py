@@ -35,6 +35,7 @@ class SettingsForm(AgencyForm):
         "Retention, in days",
         [Optional(), NumberRange(*agencies.RANGES["retention_days"])],
         description="Older slaps are deleted for good, starting as soon as you save. Empty keeps them.",
+        render_kw={"data-confirm": "Delete every slap that is older than this retention period, for good?"},
     )
     quota = FloatField(
         "Storage limit, in GB",

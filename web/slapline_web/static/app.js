@@ -16,7 +16,10 @@ document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } })
 });
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
+  // A form always asks its question; a field asks when it has been given a new value.
+  const fields = [...event.target.querySelectorAll("input[data-confirm]")];
+  const asker = fields.find(({ value, defaultValue }) => value && value !== defaultValue) ?? event.target;
+  const question = asker.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
 

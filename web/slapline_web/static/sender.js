@@ -8,7 +8,9 @@ const GROUP_FILES = 50;
 const RETRY_MS = 1500;
 
 const identity = ({ name, file }) => `${file.size}:${file.lastModified}:${name}`;
-const passes = (status) => status === 0 || status === 408 || status === 429 || status >= 500;
+const passes = (status) => status === 0 || status === 408 || status === 429 || status > 500;
+// In a form, "%22" stands for a quotation mark and cannot stand for itself.
+const needsTus = ({ name, file }) => file.size > PIECE_BYTES || name.includes("%22");
 
 /** Takes items of the form {name, file}. The page reads its public fields. */
 export class Sender {
@@ -65,7 +67,7 @@ export class Sender {
     let bytes = group[0].file.size;
     while (group.length < GROUP_FILES && this.#next < this.#queue.length) {
       bytes += this.#queue[this.#next].file.size;
-      if (bytes > PIECE_BYTES) break;
+      if (bytes > PIECE_BYTES || needsTus(group[0]) || needsTus(this.#queue[this.#next])) break;
       group.push(this.#queue[this.#next++]);
     }
     return group;
@@ -73,7 +75,7 @@ export class Sender {
 
   async #send(group) {
     if (group.length === 0) return;
-    const failure = await (group[0].file.size > PIECE_BYTES ? this.#sendLarge(group) : this.#sendSmall(group));
+    const failure = await (needsTus(group[0]) ? this.#sendLarge(group) : this.#sendSmall(group));
     if (failure && passes(failure.status)) {
       this.trouble = failure.message;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
