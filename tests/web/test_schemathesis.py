@@ -1,7 +1,6 @@
 """Generated requests, sound and unsound, to every operation of the API."""
 
 import os
-import re
 from contextlib import nullcontext
 
 import hypothesis
@@ -10,6 +9,7 @@ import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
+from slapline_web.openapi import path_of
 from tests.web.site import new_token
 from tests.web.walk import areas
 
@@ -28,7 +28,7 @@ def description(world):
 @pytest.mark.parametrize("key", KEYS)
 def test_no_request_crashes_the_server_or_gets_an_undescribed_answer(world, description, key):
     method, rule = key.split(" ", 1)
-    operation = description[re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule)][method]
+    operation = description[path_of(rule)][method]
     real = {name: str(value) for name, value in world.values[key].items()}
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 

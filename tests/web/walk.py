@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from slapline_web.openapi import path_of
+
 ANYONE = None
 MARK = "Alphaton"
 """Put it in every name of the furnished agency: nothing that another agency gets may hold it."""
@@ -30,8 +32,7 @@ class Route:
         return bool(re.search(r"<|\{\w+\}", rule + self.query + repr(self.request)))
 
     def path(self, rule, values):
-        path = re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule)
-        return f"{path}?{self.query}".rstrip("?").format(**values)
+        return f"{path_of(rule)}?{self.query}".rstrip("?").format(**values)
 
     def arguments(self, values):
         def filled(value):

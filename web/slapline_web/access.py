@@ -34,7 +34,7 @@ def public(view: View) -> View:
 
 
 def least_role(view: Callable[..., Any]) -> Role | None:
-    return cast(Role | None, vars(view)["least_role"])
+    return cast(Role | None, vars(view).get("least_role"))
 
 
 def caller() -> Caller:

@@ -6,21 +6,13 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import flask_smorest
 from flask import Flask
-from flask_smorest.spec.plugins import FlaskPlugin
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from slapline.services.accounts import digest
 from slapline.settings import settings
-from slapline_web import access, api, errors, pages, protection, templating
+from slapline_web import access, api, errors, openapi, pages, protection, templating
 from slapline_web.context import close_db
-
-API_ROOT = "/api/v1"
-
-
-class Api(flask_smorest.Api):  # type: ignore[misc]
-    ERROR_SCHEMA = errors.ErrorSchema
 
 
 def create_app() -> Flask:
@@ -44,7 +36,7 @@ def create_app() -> Flask:
 
     for blueprint in _blueprints(pages):
         app.register_blueprint(blueprint)
-    _add_api(app)
+    openapi.install(app, _blueprints(api))
     templating.install(app)
     errors.install(app)
     access.install(app)
@@ -61,24 +53,3 @@ def _blueprints(package: ModuleType) -> Iterator[Any]:
     for found in pkgutil.iter_modules(package.__path__):
         if blueprint := getattr(importlib.import_module(f"{package.__name__}.{found.name}"), "blueprint", None):
             yield blueprint
-
-
-def _add_api(app: Flask) -> None:
-    app.config.update(API_TITLE="Slapline", API_VERSION="1", OPENAPI_VERSION="3.1.0", OPENAPI_URL_PREFIX=API_ROOT)
-    description = Api(app, spec_kwargs={"security": [{"token": []}]})
-    description.spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
-    for blueprint in _blueprints(api):
-        description.register_blueprint(blueprint, url_prefix=API_ROOT + (blueprint.url_prefix or ""))
-    _describe_roles(app, description.spec.to_dict())
-    app.extensions["openapi"] = description.spec
-    # The description holds no agency's data, and tools fetch it before they have a token.
-    document = app.view_functions["api-docs.openapi_json"]
-    app.view_functions["api-docs.openapi_json"] = access.public(lambda: document())
-
-
-def _describe_roles(app: Flask, document: dict[str, Any]) -> None:
-    for rule in app.url_map.iter_rules():
-        operations = document["paths"].get(FlaskPlugin.flaskpath2openapi(rule.rule), {})
-        for method in rule.methods or ():
-            if operation := operations.get(method.lower()):
-                operation["x-least-role"] = vars(app.view_functions[rule.endpoint]).get("least_role")

@@ -5,7 +5,7 @@ import json
 import zipfile
 from typing import Any
 
-from flask import Response, jsonify, request
+from flask import Response, jsonify
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 from webargs.fields import DelimitedList
@@ -19,6 +19,7 @@ from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch
 from slapline_web.api.images import BINARY
 from slapline_web.context import db
+from slapline_web.openapi import ROOT
 from slapline_web.paging import PageQuery, page_of, paged
 from slapline_web.viewing import record_view
 
@@ -84,7 +85,7 @@ class BundleQuery(Schema):
 
 def _record(row: StoredSlap) -> dict[str, Any]:
     # `url_for` would take a third of a list's time.
-    crops = f"{request.script_root}/api/v1/slaps/{row.id}/crops"
+    crops = f"{ROOT}/slaps/{row.id}/crops"
     return slaps.record_of(row, {finger.position: f"{crops}/{finger.position}" for finger in row.fingers})
 
 

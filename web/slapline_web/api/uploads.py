@@ -1,10 +1,11 @@
 """Resumable uploads: tus 1.0.0, with its creation and termination extensions."""
 
 import base64
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
-from flask import Response, abort, request, url_for
+from flask import Flask, Response, abort, request, url_for
+from flask.blueprints import BlueprintSetupState
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
@@ -36,16 +37,17 @@ class PieceHeaders(Schema):
 
 
 @blueprint.record_once
-def _allow_method_override(setup: Any) -> None:
+def _allow_method_override(setup: BlueprintSetupState) -> None:
     """tus lets a client that cannot send a PATCH name it in a header."""
-    serve = setup.app.wsgi_app
+    app = cast(Flask, setup.app)
+    serve = app.wsgi_app
 
     def overriding(environ: dict[str, Any], start_response: Any) -> Any:
         if environ["REQUEST_METHOD"] == "POST" and environ["PATH_INFO"].startswith(f"{setup.url_prefix}/uploads/"):
             environ["REQUEST_METHOD"] = environ.get("HTTP_X_HTTP_METHOD_OVERRIDE", "POST")
         return serve(environ, start_response)
 
-    setup.app.wsgi_app = overriding
+    app.wsgi_app = overriding  # type: ignore[method-assign]
 
 
 @blueprint.before_request

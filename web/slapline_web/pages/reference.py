@@ -16,7 +16,7 @@ _FIRST = ("api_batches", "api_files", "api_uploads", "api_slaps", "images")
 @blueprint.get("/reference")
 @allow(Role.UPLOADER)
 def show() -> ResponseReturnValue:
-    document = current_app.extensions["openapi"].to_dict()
+    document = current_app.extensions["openapi"]
     operations: dict[str, list[dict[str, Any]]] = {tag: [] for tag in _FIRST}
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
