@@ -74,7 +74,7 @@ def test_a_worker_stores_what_the_engine_gives(batch):
     for finger, pixels in zip(expected.fingers, crop_fingers(slap.pixels, expected.fingers), strict=True):
         assert np.array_equal(decode_image(slaps.crop(good, finger.position))[0], pixels)
     assert slaps.crops(good)[3] == slaps.crop(good, 3)
-    assert max(decode_image(slaps.preview(good))[0].shape) <= 400
+    assert max(decode_image(slaps.preview(good))[0].shape) <= 560
     assert (cut.status, cut.file.outcome, cut.file.reason_code) == ("failed", "failed", "damaged")
     assert progress_of(batch).phase == "finished"
     assert_tidy()

@@ -1,5 +1,6 @@
 import json
 import logging
+import ssl
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -109,6 +110,14 @@ def test_services_that_are_down_raise_or_are_passed_over_without_their_passwords
         broker.wake("segment")
     assert "Redis does not answer" in caplog.text
     assert "hush" not in caplog.text
+
+
+@pytest.mark.parametrize("query", ["", "?ssl_ca_certs=ca.pem"])
+def test_celery_checks_the_certificate_of_redis(query):
+    with configured(database_url="unused", s3_url="unused", redis_url=f"rediss://127.0.0.1:1/0{query}"):
+        options = broker.celery_app().connection().ssl
+    assert options["ssl_cert_reqs"] == ssl.CERT_REQUIRED
+    assert options.get("ssl_ca_certs") == ("ca.pem" if query else None)
 
 
 def test_a_log_line_is_json_with_ids_and_without_logins():

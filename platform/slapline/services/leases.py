@@ -1,13 +1,16 @@
 """The workers' side of jobs: claim one under a lease, commit only while holding it, or put it back."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Update, exists, func, literal, select, true, union_all, update
+from sqlalchemy import ColumnElement, Update, bindparam, exists, func, literal, select, true, union_all, update
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import Session, aliased
 
 from slapline.services.jobs import waiting_state
@@ -21,6 +24,8 @@ from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue, Worker
 
 MAX_STRIKES = 3
 _FREED = {"lease": None, "lease_until": None}
+_READY = select(Job.queue).where(Job.state == JobState.QUEUED, Job.due_at <= func.now()).limit(broker.MOST_WAITING)
+_DUE = union_all(*(_READY.where(Job.queue == queue) for queue in Queue))
 
 
 class LeaseLost(Exception):
@@ -129,6 +134,15 @@ def _expiry() -> ColumnElement[Any]:
 
 def claim(queue: Queue, worker: Worker) -> Job | None:
     """Lease the next job of the agency that has waited longest since its last turn."""
+    taker = {"taker": worker.name, "abilities": worker.abilities, "span": timedelta(seconds=settings().lease_seconds)}
+    with transaction() as session:
+        job: Job | None = session.scalar(_claiming(queue), taker)
+    return job
+
+
+@cache
+def _claiming(queue: Queue) -> Update:
+    """Building this statement takes longer than running it."""
     lanes = union_all(select(Agency.id), select(literal(0))).subquery()
     earlier, waiting = aliased(Job), aliased(Job)
     last_turn = select(func.max(earlier.started_at)).where(earlier.queue == queue, earlier.agency_id == lanes.c.id)
@@ -137,29 +151,27 @@ def claim(queue: Queue, worker: Worker) -> Job | None:
     head = (
         select(waiting.id)
         .where(waiting.queue == queue, waiting.agency_id == order.c.id, waiting.state == JobState.QUEUED)
-        .where(waiting.due_at <= func.now(), waiting.needs.contained_by(worker.abilities))
+        .where(waiting.due_at <= func.now(), waiting.needs.contained_by(bindparam("abilities", type_=JSONB)))
         .order_by(waiting.turn, waiting.id)
         .limit(1)
         .with_for_update(skip_locked=True, key_share=True)
         .lateral()
     )
     chosen = select(head.c.id).select_from(order).join(head, true()).order_by(order.c.served.nulls_first()).limit(1)
-    claimed = (
+    return (
         update(Job)
         .where(Job.id == chosen.scalar_subquery())
         .values(
             state=JobState.RUNNING,
             lease=func.gen_random_uuid(),
-            lease_until=_expiry(),
-            worker=worker.name,
+            lease_until=func.clock_timestamp() + bindparam("span"),
+            worker=bindparam("taker"),
             attempts=Job.attempts + 1,
             started_at=func.now(),
         )
         .returning(Job)
         .execution_options(synchronize_session=False)
     )
-    with transaction() as session:
-        return session.scalar(claimed)
 
 
 def sweep() -> Sequence[int]:
@@ -177,13 +189,7 @@ def sweep() -> Sequence[int]:
     )
     with transaction() as session:
         ids = session.scalars(back.returning(Job.id)).all()
-        due = {queue: _count_due(session, queue) for queue in Queue}
+        due = Counter(session.scalars(_DUE))
     for queue, count in due.items():
-        if count:
-            broker.wake(queue.value, count)
+        broker.wake(queue.value, count)
     return ids
-
-
-def _count_due(session: Session, queue: Queue) -> int:
-    due = select(Job.id).where(Job.queue == queue, Job.state == JobState.QUEUED, Job.due_at <= func.now())
-    return len(session.scalars(due.limit(broker.MOST_WAITING)).all())

@@ -21,7 +21,7 @@ from slapline.store.staging import discard
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
 
-_PREVIEW_SIDE = 400
+_PREVIEW_SIDE = 560
 
 # One statement for any number of slaps, so that the triggers that keep the batch's counters run once.
 _WRITE = text("""
@@ -79,11 +79,11 @@ def _packed(row: StoredSlap, content: bytes) -> dict[str, bytes]:
 
 
 def _preview(pixels: Grey) -> bytes:
-    # OpenCV averages whole blocks several times faster than fractions of them.
-    step = min(-(-max(pixels.shape) // _PREVIEW_SIDE), *pixels.shape)
-    height, width = (side // step for side in pixels.shape)
-    small = cv2.resize(pixels[: height * step, : width * step], (width, height), interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
+    # OpenCV averages blocks of exactly 2x2 several times faster than any others.
+    while max(pixels.shape) > _PREVIEW_SIDE and min(pixels.shape) > 1:
+        height, width = (side // 2 for side in pixels.shape)
+        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
 
 
 def save(session: Session, outcomes: Sequence[Outcome], *, reviewed: bool = False, job_id: int | None = None) -> None:

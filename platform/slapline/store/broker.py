@@ -34,6 +34,9 @@ def _redis() -> Redis:
 def _connect(url: str, pid: int) -> tuple["Celery", Redis]:
     from celery import Celery
 
+    # Unless the URL says otherwise, Celery would not check the server's certificate.
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     app = Celery("slapline", broker=url)
     app.conf.update(
         broker_transport_options={"socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT, "max_retries": 0},

@@ -1,5 +1,6 @@
 """Fill a batch with synthetic slaps, for a user who has none at hand."""
 
+from slapline.fingers import Hand
 from slapline.formats.archives import InputFile
 from slapline.formats.images import encode_image
 from slapline.services import intake
@@ -9,6 +10,8 @@ from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch
 from slapline.synthesis.slap import draw_slap
 
+_FLAWED_EVERY = 4
+
 
 def run(lease: Lease) -> None:
     with transaction() as session:
@@ -16,5 +19,6 @@ def run(lease: Lease) -> None:
     # Fixed seeds give the same files again, so a second attempt adds none twice.
     for seed in range(1, lease.job.payload["count"] + 1):
         lease.check()
-        image = encode_image(draw_slap(seed).slap.pixels, STANDARD_PPI)
+        drawn = draw_slap(seed, hand=list(Hand)[seed % len(Hand)], plain=seed % _FLAWED_EVERY != 0)
+        image = encode_image(drawn.slap.pixels, STANDARD_PPI)
         intake.admit(batch, [InputFile(f"sample-{seed:02}.png", image)], lease=lease)

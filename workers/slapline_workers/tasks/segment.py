@@ -2,13 +2,13 @@
 
 import hashlib
 import logging
-import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import TypeVar
 
 import cv2
 from sqlalchemy import select
@@ -30,11 +30,12 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.attempt import OUTAGES
 from slapline_workers.watchdog import watched
 
-# On a CPU one thread fetches while the other works. On a GPU some decode and cut while the others' slaps are a batch.
-_THREADS = {"cpu": 2, "cuda": 16}
+T = TypeVar("T")
+
+_FETCHING_THREADS = 2
+_GPU_THREADS = 16
 _SAVE_SECONDS = 3
 
-_one_core = threading.Lock()
 log = logging.getLogger(__name__)
 
 
@@ -80,6 +81,7 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
 
 def warm_up(worker: Worker) -> None:
     """Load the model in service, so that the first slap does not wait for it."""
+    cv2.setNumThreads(1)  # There is a worker for each core.
     try:
         with transaction() as session:
             model = serving.in_service(session)
@@ -107,22 +109,17 @@ def _load(lease: Lease, model: str) -> Detector:
 
 def _segment(lease: Lease, method: _Method, rows: Sequence[StoredSlap], *, last: bool) -> None:
     """Saves every few seconds, so that a slow model shows progress and a shutdown loses little."""
-    twins = _twins(method, rows)
-    pool = _pool(method.device)
-    futures = [pool.submit(_outcome, method, row, twins.get(row.id)) for row in rows]
     done: list[Outcome] = []
     saved_at = time.monotonic()
-    try:
-        for future in futures:
-            done.append(future.result())
-            if future is futures[-1]:
+    with closing(_outcomes(method, rows)) as stream:
+        for outcome in stream:
+            done.append(outcome)
+            if outcome.row is rows[-1]:
                 _save(lease, done, finish=last)
             elif time.monotonic() - saved_at > _SAVE_SECONDS:
                 _save(lease, done, finish=False)
                 done, saved_at = [], time.monotonic()
                 lease.check()
-    finally:
-        wait([future for future in futures if not future.cancel()])
 
 
 def _save(lease: Lease, done: Sequence[Outcome], *, finish: bool) -> None:
@@ -133,10 +130,27 @@ def _save(lease: Lease, done: Sequence[Outcome], *, finish: bool) -> None:
             outcomes.save(session, done, job_id=lease.job.id)
 
 
-@cache
-def _pool(device: str) -> ThreadPoolExecutor:
-    cv2.setNumThreads(1)
-    return ThreadPoolExecutor(_THREADS[device])
+def _outcomes(method: _Method, rows: Sequence[StoredSlap]) -> Generator[Outcome, None, None]:
+    twins = _twins(method, rows)
+    if method.device == "cuda":
+        # Some threads decode and cut while the slaps of the others are a batch on the device.
+        yield from _ahead(lambda row: _compute(method, row, _fetch(row, twins)), rows, _GPU_THREADS)
+        return
+    # All decoding stays on this thread, since the allocator would keep an image's worth of buffers for each.
+    for row, fetched in zip(rows, _ahead(lambda row: _fetch(row, twins), rows, _FETCHING_THREADS), strict=True):
+        yield _compute(method, row, fetched)
+
+
+def _ahead(work: Callable[[StoredSlap], T], rows: Sequence[StoredSlap], threads: int) -> Iterator[T]:
+    """As `map`, but each thread keeps one row ahead of the reader."""
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[Future[T]] = deque()
+        for row in rows:
+            started.append(pool.submit(work, row))
+            if len(started) > threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def _twins(method: _Method, rows: Sequence[StoredSlap]) -> dict[int, StoredSlap]:
@@ -150,14 +164,20 @@ def _twins(method: _Method, rows: Sequence[StoredSlap]) -> dict[int, StoredSlap]
     return {slap_id: candidates[key] for slap_id, key in wanted.items() if key in candidates}
 
 
-def _outcome(method: _Method, row: StoredSlap, twin: StoredSlap | None) -> Outcome:
-    if twin:
+def _fetch(row: StoredSlap, twins: Mapping[int, StoredSlap]) -> bytes | Outcome:
+    """The slap's file, or its outcome if its twin has one to copy."""
+    if row.id in twins:
         with suppress(MissingObject):  # The twin may have been corrected or deleted since.
-            return outcomes.copy(row, twin)
+            return outcomes.copy(row, twins[row.id])
+    return slaps.original(row)
+
+
+def _compute(method: _Method, row: StoredSlap, fetched: bytes | Outcome) -> Outcome:
+    if isinstance(fetched, Outcome):
+        return fetched
     try:
-        data = slaps.original(row)
-        with _one_core if method.device == "cpu" else nullcontext(), watched():
-            slap = slaps.decode(row, data, method.ppi)
+        with watched():
+            slap = slaps.decode(row, fetched, method.ppi)
             [result] = segment_slaps([slap], method.detector, method.threshold)
             return replace(outcomes.prepare(row, slap, result), basis=method.basis(row))
     except InputError as error:
