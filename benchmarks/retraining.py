@@ -14,6 +14,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,8 @@ def archive(seeds: range, faulty: bool) -> bytes:
 def finished(api: Connection, path: str) -> Any:
     def ended() -> Any:
         found = api.json("GET", path)
+        # Asking often would take CPU from the work that is being timed.
+        time.sleep(min((found.get("seconds_left") or 0) / 2, 10))
         return found["finished_at"] and found
 
     found = wait_for(ended, 86_400, path)
@@ -69,21 +72,40 @@ def finished(api: Connection, path: str) -> Any:
     return found
 
 
-def dataset(api: Connection, name: str, seeds: range, faulty: bool) -> Any:
-    batch = api.json("POST", "batches", json={"name": name, "annotated": True})["id"]
+def as_admin(instance: Instance) -> Connection:
+    """Of an agency that shares its slaps. The instance's commands get the same token."""
+    instance.run("agency", "create", "Bureau")
+    token = instance.run("token", "create", "--agency", "Bureau", "--role", "platform_admin")
+    instance.env["SLAPLINE_TOKEN"] = token
+    api = Connection(instance.url, token, 1, print)
+    api.json("PATCH", f"agencies/{api.json('GET', 'me')['agency_id']}", json={"share_for_training": True})
+    return api
+
+
+def uploaded(api: Connection, name: str, seeds: range, faulty: bool) -> int:
+    batch: int = api.json("POST", "batches", json={"name": name, "annotated": True})["id"]
     for start in range(0, len(seeds), _SLAPS_AN_ARCHIVE):
         content = archive(seeds[start : start + _SLAPS_AN_ARCHIVE], faulty)
         api.request("POST", f"batches/{batch}/files", fields={"files": (f"{start}.zip", content)})
+    wait_for(lambda: api.json("GET", f"batches/{batch}")["finished"])
+    return batch
+
+
+def import_batch(api: Connection, batch: int) -> None:
     api.json("POST", f"batches/{batch}/import", json={})
     finished(api, f"batches/{batch}/import")
+
+
+def dataset(api: Connection, name: str, seeds: range, faulty: bool) -> Any:
+    import_batch(api, batch := uploaded(api, name, seeds, faulty))
     return api.json("POST", "datasets", json={"name": name, "batch": batch})
 
 
-def acceptance(instance: Instance, token: str, source: Path, work: Path, when: str) -> None:
+def acceptance(instance: Instance, source: Path, work: Path, when: str) -> None:
     tool, cases, out = [sys.executable, source / "tools" / "acceptance.py"], work / "cases", work / when
     if not cases.exists():
         subprocess.run([*tool, "build", source / "slaps", cases], check=True)
-    instance.call("submit", cases / "images", "--out", out, "--crops", "none", token=token)
+    instance.call("submit", cases / "images", "--out", out, "--crops", "none")
     results = out / "results.jsonl"
     models = {json.loads(line)["model"] for line in results.read_text().splitlines()}
     print(f"\nAcceptance cases {when}, segmented by {', '.join(map(str, models))}:", flush=True)
@@ -91,15 +113,11 @@ def acceptance(instance: Instance, token: str, source: Path, work: Path, when: s
 
 
 def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None:
-    instance.run("agency", "create", "Benchmark")
-    token = instance.run("token", "create", "--agency", "Benchmark", "--role", "platform_admin")
-    api = Connection(instance.url, token, 1, print)
-    api.json("PATCH", f"agencies/{api.json('GET', 'me')['agency_id']}", json={"share_for_training": True})
-    faulty = options.scanner == "faulty"
+    api, faulty = as_admin(instance), options.scanner == "faulty"
     stored = dataset(api, "Stored", range(options.slaps), faulty)
     others = dataset(api, "Other subjects", range(10**6, 10**6 + options.held_out), faulty)
     if options.acceptance:
-        acceptance(instance, token, options.acceptance, work, "before")
+        acceptance(instance, options.acceptance, work, "before")
 
     recipe = Path(options.recipe).read_text() if options.recipe.endswith(".toml") else options.recipe
     asked = {"dataset": stored["id"], "recipe": recipe, "minutes": options.minutes or None}
@@ -115,7 +133,7 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
 
     api.json("POST", f"models/{run['model']}/promote", json={"override": True})
     if options.acceptance:
-        acceptance(instance, token, options.acceptance, work, "after")
+        acceptance(instance, options.acceptance, work, "after")
     if options.out:
         options.out.write_bytes(api.request("GET", f"models/{run['model']}/bundle").data)
 

@@ -5,7 +5,7 @@ from typing import Any
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
-from wtforms import IntegerField, SelectField, StringField
+from wtforms import IntegerField, SelectChoice, SelectField, StringField
 from wtforms.validators import DataRequired, NumberRange, Optional
 
 from slapline.formats.limits import PPI_RANGE
@@ -28,8 +28,8 @@ def dataset_field() -> Any:
     return SelectField(
         "Dataset",
         choices=lambda: [
-            (0, "A new one, of all that is annotated now"),
-            *((d.id, d.name) for d in datasets.page(db())),
+            SelectChoice("0", "A new one, of all that is annotated now"),
+            *(SelectChoice(str(d.id), d.name) for d in datasets.page(db())),
         ],
         coerce=int,
         default=lambda: request.args.get("dataset", 0, type=int),
@@ -52,9 +52,9 @@ class DatasetForm(FlaskForm):  # type: ignore[misc]
     batch = SelectField(
         "Slaps",
         choices=lambda: [
-            (0, "All that agencies share"),
+            SelectChoice("0", "All that agencies share"),
             *(
-                (batch.id, f"Only {batch.name}")
+                SelectChoice(str(batch.id), f"Only {batch.name}")
                 for batch in annotations.imports(db(), caller().agency_id, _IMPORTS_SHOWN)
             ),
         ],

@@ -4,7 +4,7 @@ from flask import Blueprint, Response, redirect, render_template, request, url_f
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from flask_wtf.file import FileField
-from wtforms import SelectField, SelectMultipleField
+from wtforms import SelectChoice, SelectField, SelectMultipleField
 
 from slapline.evaluation import page
 from slapline.services import datasets, evaluations, jobs, reports, serving
@@ -33,7 +33,10 @@ class ScoringForm(FlaskForm):  # type: ignore[misc]
     )
     part = SelectField(
         "Slaps",
-        choices=[(Part.TEST, "The test part"), (Part.VALIDATION, "The validation part"), ("", "All parts")],
+        choices=[
+            *(SelectChoice(part, f"The {part} part") for part in (Part.TEST, Part.VALIDATION)),
+            SelectChoice("", "All parts"),
+        ],
         coerce=lambda value: Part(value) if value else None,
         default=Part.TEST,
         description="Subjects that any of the models was trained on are always left out.",

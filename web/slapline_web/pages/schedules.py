@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
-from wtforms import DateTimeLocalField, SelectField
+from wtforms import DateTimeLocalField, SelectChoice, SelectField
 from wtforms.validators import InputRequired
 
 from slapline.services import schedules, training
@@ -26,7 +26,9 @@ blueprint = Blueprint("schedules", __name__)
 class TimingForm(FlaskForm):  # type: ignore[misc]
     first = DateTimeLocalField("First time", [InputRequired()], format=["%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"])
     zone = SelectField("Time zone", choices=schedules.zones, default="UTC")
-    repeat = SelectField("Repeat", choices=[(name, name.capitalize()) for name in REPEATS], default="weekly")
+    repeat = SelectField(
+        "Repeat", choices=[SelectChoice(name, name.capitalize()) for name in REPEATS], default="weekly"
+    )
 
     def timing(self) -> tuple[datetime, str, str]:
         return self.first.data, self.zone.data, self.repeat.data

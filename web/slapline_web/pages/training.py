@@ -3,7 +3,7 @@
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
-from wtforms import FloatField, IntegerField, SelectField, TextAreaField
+from wtforms import FloatField, IntegerField, SelectChoice, SelectField, TextAreaField
 from wtforms.validators import NumberRange, Optional
 from wtforms.widgets import NumberInput
 
@@ -27,12 +27,11 @@ class OptionsForm(FlaskForm):  # type: ignore[misc]
         "Minutes",
         [Optional(), NumberRange(0.01, training.MOST_MINUTES)],
         widget=NumberInput(step="any"),
-        default=10,
-        description="Empty trains for as long as the recipe says.",
+        description="Empty takes the recipe's length.",
     )
     start = SelectField(
         "Start from",
-        choices=lambda: [("", "The recipe's own weights"), *((name, name) for name in serving.names(db()))],
+        choices=lambda: [SelectChoice("", "The recipe's own weights"), *map(SelectChoice, serving.names(db()))],
         default="",
         description="crfseg-lite starts from the bundled model, and the others from ImageNet.",
     )
