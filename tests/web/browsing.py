@@ -1,10 +1,28 @@
 """Chromium against a running platform."""
 
+import os
 import secrets
+import shutil
 
 from playwright.sync_api import expect
 
 from tests.web.site import PASSWORD
+
+
+def launch(playwright):
+    program = os.environ.get("SLAPLINE_TEST_BROWSER") or shutil.which("chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    # No host name resolves, so neither a page nor the browser itself can call another site.
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return playwright.chromium.launch(executable_path=program, args=[*quiet, offline, "--disable-gpu"])
+
+
+def drop(page, *paths):
+    """As from a file manager. Playwright's own `set_input_files` would bypass the drop handler."""
+    chromium = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        chromium.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
 
 
 def watch(page):

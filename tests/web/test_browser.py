@@ -5,19 +5,11 @@ from playwright.sync_api import expect
 
 from slapline.fingers import Hand
 from tests.instances import wait_for
-from tests.web.browsing import sign_in, watch
+from tests.web.browsing import drop, sign_in, watch
 from tests.web.relay import relay_to, restart_web
 from tests.web.site import slap_png, write_large_archive
 
 MB = 1 << 20
-
-
-def drop(page, *paths):
-    """As from a file manager. Playwright's own `set_input_files` would bypass the drop handler."""
-    chromium = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        chromium.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
 
 
 def expect_finished(page, slaps):

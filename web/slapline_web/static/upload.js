@@ -5,6 +5,7 @@ import { openJournal } from "./journal.js";
 import { Sender } from "./sender.js";
 
 const REFUSALS_SHOWN = 20;
+const SLICE = 100;
 
 const $ = (id) => document.getElementById(id);
 const options = $("options");
@@ -61,22 +62,31 @@ function suggestName(path) {
   if (below.length > 0 && options.elements.name) options.elements.name.placeholder = top.slice(0, 200);
 }
 
-async function* walk(entries) {
-  const named = (entry) =>
-    new Promise((resolve, reject) => entry.file((file) => resolve({ name: entry.fullPath.slice(1), file }), reject));
-  yield Promise.all(entries.filter((entry) => entry.isFile).map(named));
-  for (const folder of entries.filter((entry) => entry.isDirectory)) {
-    const reader = folder.createReader();
-    const read = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-    for (let children = await read(); children.length > 0; children = await read()) yield* walk(children);
+// Browsers list a folder in no order, and a batch shows its slaps in the order of their arrival.
+const sortedBy = (key, list) => list.sort((one, other) => (key(one) < key(other) ? -1 : 1));
+const pathOf = (file) => file.webkitRelativePath || file.name;
+
+/** Asking for a file's size touches the disk, so the page gets a turn between slices. */
+async function* slices(list, toItem) {
+  for (let first = 0; first < list.length; first += SLICE) {
+    yield Promise.all(list.slice(first, first + SLICE).map(toItem));
+    await new Promise((resolve) => setTimeout(resolve));
   }
 }
 
-/** Asking for a file's size touches the disk, so the page gets a turn between slices. */
-async function* slices(files) {
-  for (let first = 0; first < files.length; first += 200) {
-    yield files.slice(first, first + 200).map((file) => ({ name: file.webkitRelativePath || file.name, file }));
-    await new Promise((resolve) => setTimeout(resolve));
+const chosen = (files) => slices(sortedBy(pathOf, [...files]), (file) => ({ name: pathOf(file), file }));
+
+async function* walk(entries) {
+  const toItem = (entry) =>
+    new Promise((resolve, reject) => entry.file((file) => resolve({ name: entry.fullPath.slice(1), file }), reject));
+  sortedBy((entry) => entry.name, entries);
+  yield* slices(entries.filter((entry) => entry.isFile), toItem);
+  for (const folder of entries.filter((entry) => entry.isDirectory)) {
+    const reader = folder.createReader();
+    const read = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    const children = [];
+    for (let some = await read(); some.length > 0; some = await read()) children.push(...some);
+    yield* walk(children);
   }
 }
 
@@ -121,7 +131,7 @@ for (const button of document.querySelectorAll("[data-picks]")) {
   const input = $(button.dataset.picks);
   button.addEventListener("click", () => input.click());
   input.addEventListener("change", () => {
-    accept(slices([...input.files]));
+    accept(chosen(input.files));
     input.value = "";
   });
 }
@@ -136,6 +146,6 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   $("drop").classList.remove("over");
   const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
-  accept(entries.some((entry) => entry.isDirectory) ? walk(entries) : slices([...event.dataTransfer.files]));
+  accept(entries.some((entry) => entry.isDirectory) ? walk(entries) : chosen(event.dataTransfer.files));
 });
 options.addEventListener("submit", (event) => event.preventDefault());

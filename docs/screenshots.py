@@ -1,0 +1,72 @@
+"""Retakes the pictures in docs/images, from a fresh instance and synthetic slaps: `python -m docs.screenshots`."""
+
+import io
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Page, expect, sync_playwright
+
+from slapline.fingers import Hand
+from slapline.formats.images import encode_image
+from slapline.synthesis.slap import draw_slap
+from tests.instances import Instance
+from tests.web.browsing import launch, set_password
+
+IMAGES = Path(__file__).parent / "images"
+AGENCY = "Fingerprint bureau"
+# Seed, hand, angle and capture.
+SLAPS = [
+    (11, Hand.RIGHT, 0, "livescan"),
+    (12, Hand.LEFT, 25, "livescan"),
+    (13, Hand.THUMBS, 0, "livescan"),
+    (14, Hand.RIGHT, -10, "ink"),
+    (15, Hand.LEFT, 0, "ink"),
+    (16, Hand.RIGHT, 70, "livescan"),
+    (17, Hand.LEFT, -15, "livescan"),
+    (18, Hand.RIGHT, 165, "livescan"),
+]
+
+
+def shoot(page: Page, name: str) -> None:
+    """A palette makes the file a third of the size."""
+    page.mouse.move(0, 0)
+    page.wait_for_load_state("networkidle")
+    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(
+        IMAGES / f"{name}.png", optimize=True
+    )
+
+
+def write_slaps(folder: Path) -> None:
+    folder.mkdir()
+    for number, (seed, hand, angle, capture) in enumerate(SLAPS, 41):
+        pixels = draw_slap(seed, plain=True, hand=hand, angle=angle, capture=capture).slap.pixels
+        (folder / f"{number:04}.png").write_bytes(encode_image(pixels, 500))
+
+
+def agency_guide(page: Page, folder: Path) -> None:
+    page.get_by_role("link", name="Upload", exact=True).click()
+    page.get_by_label("Batch name").fill("Monday's enrolments")
+    shoot(page, "upload")
+    page.locator("#folder").set_input_files(folder)
+    expect(page.locator(".tile:has(polygon)")).to_have_count(len(SLAPS), timeout=120_000)
+    page.reload()
+    shoot(page, "gallery")
+    page.locator(".tile").nth(1).click()
+    shoot(page, "slap")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, Instance(scratch, "--workers", "1") as instance:
+        write_slaps(folder := Path(scratch, "monday"))
+        instance.run("agency", "create", AGENCY)
+        link = instance.run("user", "create", "supervisor", "--agency", AGENCY, "--role", "platform_admin")
+        with sync_playwright() as playwright:
+            page = launch(playwright).new_page(viewport={"width": 1366, "height": 880})
+            set_password(page, link)
+            agency_guide(page, folder)
+
+
+if __name__ == "__main__":
+    main()
