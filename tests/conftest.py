@@ -29,8 +29,6 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-BROWSER = os.environ.get("SLAPLINE_TEST_BROWSER") or shutil.which("chromium")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_instance(tmp_path_factory):
@@ -140,11 +138,10 @@ def live_store(live):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    # No host name resolves, so neither a page nor the browser itself can call another site.
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    from tests.web.browsing import launch
+
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=BROWSER, args=[*quiet, offline, "--disable-gpu"])
+        chromium = launch(playwright)
         yield chromium
         chromium.close()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from slapline.local.process import end_with_parent
 from slapline.local.servers import free_port
 from slapline.settings import settings as current_settings
 
@@ -63,7 +64,9 @@ class Instance:
     def __enter__(self):
         self._output.parent.mkdir(parents=True, exist_ok=True)
         with self._output.open("w") as output:
-            self.process = subprocess.Popen(self.command, env=self.env, stdout=output, stderr=output)
+            self.process = subprocess.Popen(
+                self.command, env=self.env, stdout=output, stderr=output, preexec_fn=end_with_parent
+            )
         try:
             wait_for(lambda: "is ready" in self.output or self.process.poll() is not None, 300, "slapline up")
             assert self.process.poll() is None, self.output

@@ -20,6 +20,10 @@ LOG_LIMIT = 50 * 2**20
 _prctl = ctypes.CDLL(None).prctl
 
 
+def end_with_parent() -> None:
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 @dataclass
 class Process:
     name: str
@@ -55,7 +59,7 @@ class Process:
                 cwd=self.cwd,
                 # Ctrl-C then reaches the parent alone, which stops its children in order.
                 start_new_session=True,
-                preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+                preexec_fn=end_with_parent,
                 **as_user(self.user),
             )
 
