@@ -19,6 +19,7 @@ from slapline.geometry import Box
 from slapline.services import corrections, exports, leases, packing, slaps
 from slapline.store import objects, staging
 from slapline.store.database import transaction
+from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export
 from slapline.store.tables.jobs import Job
 from tests.core.filling import assert_tidy, send, slaps_of, work
@@ -175,3 +176,13 @@ def test_download_resumes_and_expires(batch, examiner):
             exports.expire(session)
         assert examiner.get(part["url"], buffered=True).status_code == status
     assert_tidy()
+
+
+def test_a_full_agency_can_export_but_not_without_end(batch, examiner):
+    plant(batch, {"a.png": SURE})
+    with transaction() as session:
+        session.execute(update(Agency).values(quota_bytes=1))
+    exported(examiner, batch)
+    second = ask(examiner, batch)
+    work("chores")
+    assert "Remove some" in examiner.get(f"/api/v1/exports/{second}").json["error"]

@@ -162,9 +162,12 @@ def _queues(session: Session, agency_id: int | None, workers: Sequence[Worker]) 
 
 
 def _paused(session: Session, agency_id: int | None) -> list[Wait]:
-    paused = select(Batch.id).where(_of(Batch.agency_id, agency_id), Batch.state == BatchState.PAUSED)
+    paused = select(Batch.id).where(
+        _of(Batch.agency_id, agency_id), Batch.state == BatchState.PAUSED, Batch.pending > 0
+    )
     held = select(Job.kind, func.count(), func.min(Job.created_at), Job.batch_id).group_by(Job.batch_id, Job.kind)
-    found = session.execute(held.where(Job.batch_id.in_(session.scalars(paused).all()), Job.state == JobState.PAUSED))
+    held = held.where(Job.batch_id.in_(session.scalars(paused).all()), Job.state == JobState.PAUSED)
+    found = session.execute(held.order_by(Job.batch_id).limit(_LISTED))
     return [Wait(kind, count, since, f"Batch {batch_id} is paused.") for kind, count, since, batch_id in found]
 
 

@@ -9,11 +9,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
-from slapline.services import audit, batches, jobs
+from slapline.results import InputError
+from slapline.services import audit, batches, jobs, quota
 from slapline.services.accounts import Caller
 from slapline.services.errors import NotFoundError
 from slapline.services.slaps import Filter
+from slapline.settings import settings
 from slapline.store.staging import discard
+from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export, ExportPart
 from slapline.store.tables.jobs import Job, JobState, Queue
 
@@ -60,6 +63,15 @@ def create(
     }
     audit.record(session, audit.Action.EXPORT, caller, target=f"export:{export.id}", **detail)
     return export
+
+
+def require_room(session: Session, agency_id: int) -> None:
+    """Exports have a quota's worth of room of their own, so that an agency that is full can still get its slaps out."""
+    stored = select(func.sum(ExportPart.size)).join(Export).where(Export.agency_id == agency_id).scalar_subquery()
+    if session.scalar(
+        select(stored >= func.coalesce(Agency.quota_bytes, settings().quota_bytes)).where(Agency.id == agency_id)
+    ):
+        raise InputError(quota.OVER_QUOTA, "The agency's exports are as large as its storage quota. Remove some first.")
 
 
 def queue_part(session: Session, export: Export) -> None:

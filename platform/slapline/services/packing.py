@@ -88,8 +88,6 @@ def _add_tables(archive: zipfile.ZipFile, records: Sequence[dict[str, Any]]) -> 
 
 def _read(*which: ColumnElement[bool], limit: int | None = None) -> Sequence[StoredSlap]:
     with transaction() as session:
-        # A correction must not fall between the query for the slaps and the one for their fingers.
-        session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
         return session.scalars(select(StoredSlap).where(*which).order_by(StoredSlap.id).limit(limit)).all()
 
 

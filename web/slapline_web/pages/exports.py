@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
-from wtforms import BooleanField, SelectField
+from wtforms import BooleanField, SelectChoice, SelectField
 
 from slapline.services import exports, progress, slaps
 from slapline.store.tables.accounts import Role
@@ -20,7 +20,10 @@ blueprint = Blueprint("exports", __name__)
 
 class ExportForm(FlaskForm):  # type: ignore[misc]
     crops = SelectField(
-        "Crops", choices=list(exports.CROPS.items()), default="png", description="WSQ is lossy. The others are not."
+        "Crops",
+        choices=[SelectChoice(*choice) for choice in exports.CROPS.items()],
+        default="png",
+        description="WSQ is lossy. The others are not.",
     )
     transactions = BooleanField(
         "Add the ANSI/NIST transactions", description="With the boxes of OK slaps written into their Type-14 records."

@@ -1,18 +1,19 @@
 """The review queue, and the editor."""
 
-from typing import Any
-
 from flask import Blueprint, render_template, url_for
 
 from slapline.fingers import Hand, position_name
 from slapline.formats.records import from_record
+from slapline.results import Result
 from slapline.services import corrections, review, slaps
 from slapline.store.tables.accounts import Role
+from slapline.store.tables.review import Correction
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch
 from slapline_web.api.review import QueueFilter
 from slapline_web.context import db
 from slapline_web.queries import read_query
+from slapline_web.viewing import record_view
 
 blueprint = Blueprint("review", __name__)
 
@@ -25,6 +26,7 @@ _HANDS = {hand: [{"position": each, "name": position_name(each)} for each in han
 def queue() -> str:
     which, agency_id = read_query(QueueFilter), caller().agency_id
     reason, batch = which["reason"], which["batch"] and own_batch(which["batch"])
+    record_view(f"queue:{agency_id}")
     return render_template(
         "review/queue.html",
         which=which,
@@ -54,6 +56,6 @@ def edit(slap_id: int) -> str:
 
 
 @blueprint.app_template_global()
-def corrections_of(slap_id: int) -> list[tuple[Any, Any]]:
+def corrections_of(slap_id: int) -> list[tuple[Correction, Result]]:
     """Each correction, with the result that it replaced."""
     return [(each, from_record(each.before)) for each in corrections.history(db(), slap_id)]

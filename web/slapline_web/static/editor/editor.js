@@ -7,6 +7,9 @@ import { confirmSaved, curtain, describe, part, reflect, warn } from "./panel.js
 import { drawStage } from "./stage.js";
 import { View } from "./view.js";
 
+/** `fetch` rejects with a TypeError when it gets no answer. */
+const causeOf = (error) => (error instanceof TypeError ? "The server does not answer." : error.message);
+
 export class Editor {
   sheet = null;
   view = new View(part("stage"));
@@ -34,7 +37,7 @@ export class Editor {
       const next = this.#returned.shift() ?? (await (this.slapId ? this.line.open(this.slapId) : this.line.next()));
       this.#show(next ?? this.#returned.shift());
     } catch (error) {
-      warn(error.status || !(error instanceof TypeError) ? error.message : "The server does not answer.");
+      warn(causeOf(error));
       curtain("stuck");
     }
     this.#fetching = false;
@@ -46,6 +49,7 @@ export class Editor {
     this.#count();
     if (!sheet) return;
     describe(sheet);
+    if (sheet.trouble) warn(sheet.trouble);
     this.view.showsBoxes = true;
     this.view.standUp(boxes(sheet.draft));
     this.view.fit(sheet.slap);
@@ -121,14 +125,14 @@ export class Editor {
   }
 
   #takeBack(sheet, error) {
-    const cause = error.status ? error.message : "The server does not answer.";
+    sheet.trouble = `${sheet.slap.source} was not saved. ${causeOf(error)}`;
     if (error.status === 409 || error.status === 404) {
-      warn(`${sheet.slap.source} was not saved. ${cause}`);
       this.line.drop(sheet);
     } else {
-      warn(`${sheet.slap.source} was not saved. ${cause} Your changes are kept: save it again when it is shown.`);
+      sheet.trouble += " Your changes are kept, for you to save again.";
       this.#returned.push(sheet);
     }
+    warn(sheet.trouble);
     if (!this.sheet) this.goOn();
   }
 }

@@ -14,9 +14,13 @@ const BINDINGS = new Map(
   ),
 );
 
-/** Digits go by their place, since Shift changes their character. Signs ignore Shift, which some layouts need for them. */
+/**
+ * Digits go by their place, since Shift changes their character, and so do the letters of other alphabets.
+ * Signs ignore Shift, which some layouts need for them.
+ */
 function bindingOf(event) {
-  const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
+  const typed = event.code.startsWith("Key") && event.key > "~" ? event.code.at(-1) : event.key;
+  const key = typed.length === 1 ? typed.toUpperCase() : typed;
   const control = event.ctrlKey || event.metaKey ? "Ctrl+" : "";
   const shift = event.shiftKey ? "Shift+" : "";
   const byPlace = /^Digit\d$/.test(event.code) && BINDINGS.get(control + shift + event.code.at(-1));

@@ -5,6 +5,8 @@ const differ = (one, other) => substance(one) !== substance(other);
 
 /** One slap on the examiner's desk: its record, its picture, and the draft with its undo history. */
 export class Sheet {
+  /** Why the last attempt to save it failed. */
+  trouble = null;
   #past = [];
   #future = [];
   #gesture = null;

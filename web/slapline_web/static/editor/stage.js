@@ -3,7 +3,7 @@
 import { wrap } from "./box.js";
 import { colourClass, fingerName, isBox } from "./draft.js";
 
-const TURN_HANDLE_REACH = 30;
+const TURN_HANDLE_REACH = 50;
 const SIDES = [-1, 0, 1].flatMap((x) => [-1, 0, 1].map((y) => ({ x, y }))).filter(({ x, y }) => x || y);
 
 function shape(name, attributes, ...children) {
@@ -26,7 +26,7 @@ function drawPicture(canvas, { picture, slap }, view) {
 function handles(x, y) {
   const top = -y - TURN_HANDLE_REACH;
   return [
-    shape("line", { class: "stalk", y1: -y, y2: top }),
+    shape("line", { class: "stalk", y1: top + 14, y2: top }),
     ...SIDES.map((side) =>
       shape("rect", {
         class: "handle",
@@ -60,9 +60,10 @@ function outline(box, index, draft, view) {
     shape("rect", { class: "halo", ...sides }),
     shape("rect", { class: "body", ...sides }),
     shape("path", { class: "tip", d: `M${-x} ${-y}H-11L0 ${-y - 13}L11 ${-y}H${x}v3H${-x}z` }),
+    // Beyond the tip, where it hides no crease.
     shape(
       "g",
-      { class: "tag", transform: `translate(0 ${y + 18}) rotate(${Math.abs(turn) > 90 ? 180 : 0})` },
+      { class: "tag", transform: `translate(0 ${-y - 26}) rotate(${Math.abs(turn) > 90 ? 180 : 0})` },
       shape("rect", { x: -half, y: -10, width: 2 * half, height: 20, rx: 4 }),
       shape("text", {}, name),
     ),

@@ -1,6 +1,6 @@
 import { meanAngle } from "./box.js";
 
-const MARGIN = 0.92;
+const MARGIN = 0.88;
 const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
 
 /** How the slap is shown on the stage. Nothing here is saved with a correction. */
