@@ -17,14 +17,14 @@ IMAGES = Path(__file__).parent / "images"
 AGENCY = "Fingerprint bureau"
 # Seed, hand, angle and capture.
 SLAPS = [
-    (11, Hand.RIGHT, 0, "livescan"),
-    (12, Hand.LEFT, 25, "livescan"),
-    (13, Hand.THUMBS, 0, "livescan"),
-    (14, Hand.RIGHT, -10, "ink"),
-    (15, Hand.LEFT, 0, "ink"),
-    (16, Hand.RIGHT, 70, "livescan"),
-    (17, Hand.LEFT, -15, "livescan"),
-    (18, Hand.RIGHT, 165, "livescan"),
+    (108, Hand.RIGHT, 0, "livescan"),
+    (103, Hand.LEFT, 20, "livescan"),
+    (129, Hand.THUMBS, 0, "livescan"),
+    (137, Hand.LEFT, 0, "ink"),
+    (127, Hand.LEFT, 0, "livescan"),
+    (100, Hand.RIGHT, -65, "livescan"),
+    (138, Hand.RIGHT, 0, "ink"),
+    (121, Hand.LEFT, 165, "livescan"),
 ]
 
 

@@ -21,7 +21,8 @@ def show() -> ResponseReturnValue:
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             if method != "parameters":
+                parameters = [*methods.get("parameters", ()), *operation.get("parameters", ())]
                 operations.setdefault(operation["tags"][0], []).append(
-                    {"method": method.upper(), "path": path, **operation}
+                    {"method": method.upper(), "path": path, **operation, "parameters": parameters}
                 )
     return render_template("reference.html", document=document, operations=operations)
