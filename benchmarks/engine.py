@@ -215,6 +215,17 @@ def growth(bench: Bench, size: int) -> None:
         row(name, f"{few:.2f}", f"{many:.2f}", f"{1000 * (many - few) / (9 * small):.1f}")
 
 
+def run_parts(parser: argparse.ArgumentParser, *parts: Callable[[Bench, argparse.Namespace], None]) -> None:
+    """For the platform's benchmarks: run those parts that `--only` names, once each, on synthetic slaps."""
+    by_name = {part.__name__: part for part in parts}
+    parser.add_argument("--only", default=",".join(by_name))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), list(islice(samples(None), DISTINCT)), 1, time.perf_counter)
+        for name in options.only.split(","):
+            by_name[name](bench, options)
+
+
 def main() -> None:
     parts = {part.__name__: part for part in (peer, start, steps, growth)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

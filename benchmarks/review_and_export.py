@@ -7,16 +7,13 @@ The slaps are synthetic, 1600x1500, four fingers each, and sent as WSQ.
 
 import argparse
 import statistics
-import tempfile
 import time
 import zipfile
 from functools import partial
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from benchmarks import million
-from benchmarks.engine import DISTINCT, Bench, row, samples, table
+from benchmarks.engine import Bench, row, run_parts, table
 from benchmarks.whole_platform import connect, distinct_files, megabytes, percentiles, running
 from playwright.sync_api import sync_playwright
 
@@ -113,16 +110,10 @@ def editor(bench: Bench, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (exports, editor)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slaps", type=int, default=200)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--only", default=",".join(parts))
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), list(islice(samples(None), DISTINCT)), repeats=1)
-        for name in options.only.split(","):
-            parts[name](bench, options)
+    run_parts(parser, exports, editor)
 
 
 if __name__ == "__main__":
