@@ -199,6 +199,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("files_name_idx"), "files", ["name"], unique=False, postgresql_using="hash")
     op.create_index(op.f("files_sha256_agency_id_id_idx"), "files", ["sha256", "agency_id", "id"], unique=False)
+    op.create_index(
+        op.f("files_upload_id_idx"),
+        "files",
+        ["upload_id"],
+        unique=False,
+        postgresql_where=sa.text("upload_id IS NOT NULL"),
+    )
     op.create_table(
         "jobs",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
