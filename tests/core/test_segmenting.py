@@ -213,7 +213,19 @@ def test_a_model_that_does_not_load_makes_slaps_wait(batch, monkeypatch):
     shift = Shift(["segment"])
     shift.beat()
     shift.work()
-    assert "could not load the model" in progress_of(batch).waiting
+    assert "could not run the model" in progress_of(batch).waiting
+    with transaction() as session:
+        assert session.scalar(select(func.sum(Job.strikes))) == 0
+
+
+def test_a_worker_whose_device_fails_leaves_and_blames_no_slap(batch, monkeypatch):
+    shift = Shift(["segment"])
+    send(batch, blanks(1))
+    shift.work()
+    monkeypatch.setattr(serving.detector(shift.worker.model, shift.worker.device), "detect", lambda slaps: 1 / 0)
+    send(batch, blanks(2, 1))
+    shift.work()
+    assert (shift.stopping.is_set(), current(batch).pending) == (True, 2)
     with transaction() as session:
         assert session.scalar(select(func.sum(Job.strikes))) == 0
 

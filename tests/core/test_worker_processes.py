@@ -9,6 +9,7 @@ import time
 import pytest
 from sqlalchemy import select
 
+from slapline.local.servers import free_port
 from slapline.services import fleet, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Job, JobState
@@ -17,7 +18,7 @@ from tests.core.filling import assert_tidy, blank_png, blanks, current, send, sl
 from tests.instances import wait_for
 
 WORKER = """
-import os, re, time
+import os, re, sys, time
 from slapline.services import slaps
 from slapline_workers import worker
 
@@ -31,6 +32,7 @@ def decode(row, *rest, real=slaps.decode):
     return real(row, *rest)
 
 slaps.decode = decode
+worker._UNWOKEN_SECONDS = float(sys.argv[1])
 worker.serve(["segment"])
 """
 
@@ -39,9 +41,10 @@ worker.serve(["segment"])
 def start(settings, tmp_path):
     started = []
 
-    def start_worker():
+    def start_worker(unwoken_seconds=600):
         with (tmp_path / "log").open("a") as log:
-            started.append(subprocess.Popen([sys.executable, "-P", "-c", WORKER], stdout=log, stderr=log))
+            command = [sys.executable, "-P", "-c", WORKER, str(unwoken_seconds)]
+            started.append(subprocess.Popen(command, stdout=log, stderr=log))
         return started[-1]
 
     yield start_worker
@@ -80,6 +83,15 @@ def test_a_worker_reports_works_and_drains(batch, start, tmp_path):
     assert any(line["message"] == "job finished" and line["batch"] == batch.id and line["job"] for line in lines)
     assert "private" not in log
     assert_tidy()
+
+
+def test_a_worker_finds_its_jobs_while_redis_is_down(batch, start):
+    with configured(redis_url=f"redis://127.0.0.1:{free_port()}"):
+        process = start(unwoken_seconds=0.2)
+        send(batch, blanks(1))
+        wait_for(lambda: not current(batch).pending)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 0
 
 
 @pytest.mark.parametrize("poison", ["crash.png", "hang.png"])

@@ -5,7 +5,7 @@ import logging
 import time
 from types import ModuleType
 
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from slapline import logs
 from slapline.results import InputError, Reason
@@ -13,8 +13,7 @@ from slapline.services.leases import MAX_STRIKES, Lease, LeaseLost, Postponed
 from slapline.store.objects import StoreDown
 from slapline_workers import tasks
 
-DATABASE_DOWN = (OperationalError, InterfaceError, InternalError)
-OUTAGES = (*DATABASE_DOWN, StoreDown)
+_PASSING = (OperationalError, InterfaceError, InternalError)
 _PAUSE = 1.0
 
 log = logging.getLogger(__name__)
@@ -30,14 +29,20 @@ def attempt(lease: Lease) -> None:
             _put_back(lease, "Its lease was lost.", 0)
         except Postponed as postponed:
             _put_back(lease, str(postponed), postponed.seconds)
-        except StoreDown as error:
-            _put_back(lease, str(error), _PAUSE)
-        except DATABASE_DOWN as error:
-            lease.cut_off = True
-            _put_back(lease, f"The database could not be used ({type(error.orig).__name__}).", _PAUSE)
         except Exception as error:
-            log.exception("job raised")
-            _put_back(lease, f"It raised {type(error).__name__}.", _PAUSE, strike=True)
+            if why := outage(error):
+                lease.cut_off |= isinstance(error, DBAPIError)
+                _put_back(lease, why, _PAUSE)
+            else:
+                log.exception("job raised")
+                _put_back(lease, f"It raised {type(error).__name__}.", _PAUSE, strike=True)
+
+
+def outage(error: Exception) -> str | None:
+    """A sentence for people, if the error is a service's and may pass."""
+    if isinstance(error, DBAPIError) and (error.connection_invalidated or isinstance(error, _PASSING)):
+        return f"The database could not be used ({type(error.orig).__name__})."
+    return str(error) if isinstance(error, StoreDown) else None
 
 
 def _run(task: ModuleType, lease: Lease) -> None:
@@ -68,7 +73,7 @@ def _put_back(lease: Lease, why: str, seconds: float, *, strike: bool = False) -
         try:
             lease.put_back(why, seconds, strike=strike)
             break
-        except DATABASE_DOWN:
+        except DBAPIError:
             lease.cut_off = True
             if lease.stopping.wait(_PAUSE):
                 return

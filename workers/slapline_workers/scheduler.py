@@ -15,7 +15,7 @@ from slapline import logs
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Upkeep
 from slapline_workers import upkeep
-from slapline_workers.attempt import OUTAGES
+from slapline_workers.attempt import outage
 
 _LONGEST_SLEEP = 5
 
@@ -51,8 +51,7 @@ def _repeat(name: str, duty: ModuleType, stopping: threading.Event) -> None:
             try:
                 if take_tick(name, duty.SECONDS):
                     duty.run()
-            except OUTAGES as error:
-                log.warning("a service is down", extra={"error": type(error).__name__})
-            except Exception:
-                log.exception("duty failed")
+            except Exception as error:
+                why = outage(error)
+                log.warning("duty failed", extra={"why": why}, exc_info=not why)
             stopping.wait(min(duty.SECONDS, _LONGEST_SLEEP))

@@ -1,4 +1,4 @@
-"""A Celery worker. Its one task takes jobs from Postgres until none is left.
+"""A Celery worker. Its one task has it take jobs from Postgres until none is left.
 
 It is a single process, which suits CUDA and lets a trainer start processes of its own. Whatever runs it restarts it.
 """
@@ -7,13 +7,15 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from queue import Empty, SimpleQueue
 
-from celery import signals
+from sqlalchemy.exc import DBAPIError
 
 from slapline import logs
 from slapline.services import fleet, leases
@@ -23,9 +25,10 @@ from slapline.store import broker
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue, Worker
 from slapline.training.dispatch import missing
-from slapline_workers.attempt import DATABASE_DOWN, attempt
+from slapline_workers.attempt import attempt
 
 _BEATS_PER_LEASE = 4
+_UNWOKEN_SECONDS = 5
 _MODEL_QUEUES = {Queue.SEGMENT, Queue.TRAIN, Queue.EVALUATE}
 
 log = logging.getLogger(__name__)
@@ -56,7 +59,7 @@ class Shift:
     def _take(self, queue: Queue) -> bool:
         try:
             job = None if self.stopping.is_set() else leases.claim(queue, self.worker)
-        except DATABASE_DOWN:
+        except DBAPIError:
             log.warning("the database does not answer")
             return False
         if job:
@@ -72,7 +75,7 @@ class Shift:
                 fleet.report(session, self.worker)
                 if lease:
                     lease.renew(session)
-        except DATABASE_DOWN:
+        except DBAPIError:
             if lease:
                 lease.cut_off = True
 
@@ -98,39 +101,61 @@ def serve(queues: Sequence[str]) -> None:
     """Work until SIGTERM, which lets the job in hand finish or reach a point where it can stop."""
     logs.configure()
     shift, ended = Shift(queues), threading.Event()
-    if Queue.SEGMENT in shift.queues:
-        from slapline_workers.tasks.segment import warm_up
+    calls: SimpleQueue[threading.Event] = SimpleQueue()
 
-        warm_up(shift.worker)
+    def stop(*_: object) -> None:
+        shift.stopping.set()
+        calls.put(threading.Event())
 
     def keep_beating() -> None:
         shift.beat()
         while not ended.wait(settings().lease_seconds / _BEATS_PER_LEASE):
             shift.beat()
 
-    def work() -> None:
-        shift.work()
+    def listen() -> None:
+        try:
+            _consume(shift.worker, calls)
+        finally:
+            stop()
 
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    if Queue.SEGMENT in shift.queues:
+        from slapline_workers import models
+
+        models.warm_up(shift.worker)
     heart = threading.Thread(target=keep_beating, daemon=True)
+    heart.start()
+    threading.Thread(target=listen, daemon=True).start()
+    while not shift.stopping.is_set():
+        answered = threading.Event()
+        # Celery pauses for up to 30 s between its tries to reach Redis, and jobs need not wait for that.
+        with suppress(Empty):
+            answered = calls.get(timeout=_UNWOKEN_SECONDS)
+        shift.work()
+        answered.set()
+    ended.set()
+    heart.join()
+    with suppress(DBAPIError), transaction() as session:
+        fleet.leave(session, shift.worker.name)
+
+
+def _consume(worker: Worker, calls: SimpleQueue[threading.Event]) -> None:
+    def wake() -> None:
+        # The task lasts as long as the work, so that a busy worker leaves further messages to idle ones.
+        calls.put(answered := threading.Event())
+        answered.wait()
+
     app = broker.celery_app()
-    app.task(name=broker.TASK, shared=False)(work)
-    # Having a receiver stops Celery from replacing our log handler.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_ready.connect(lambda **_: heart.start(), weak=False)
-    signals.worker_shutting_down.connect(lambda **_: shift.stopping.set(), weak=False)
-    try:
-        app.Worker(
-            hostname=shift.worker.name,
-            queues=shift.worker.queues,
-            pool="solo",
-            concurrency=1,
-            quiet=True,
-            redirect_stdouts=False,
-            without_gossip=True,
-            without_mingle=True,
-            without_heartbeat=True,
-        ).start()
-    finally:
-        ended.set()
-        with suppress(*DATABASE_DOWN), transaction() as session:
-            fleet.leave(session, shift.worker.name)
+    app.task(name=broker.TASK, shared=False)(wake)
+    app.WorkController(
+        hostname=worker.name,
+        queues=worker.queues,
+        pool_cls="solo",
+        concurrency=1,
+        # With a limit, an acknowledgement that is lost with Redis would use up the worker's allowance for good.
+        prefetch_multiplier=0,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()

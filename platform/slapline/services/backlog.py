@@ -7,6 +7,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from slapline.services import jobs, serving
+from slapline.services.leases import Lease
+from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Job, JobState, Queue
 from slapline.store.tables.slaps import StoredSlap
@@ -51,10 +53,10 @@ def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -
 def add(session: Session, batch: Batch, slap_ids: Sequence[int], kind: Kind = "segment") -> None:
     """Queue stored slaps. A job that had one of them can no longer write its result."""
     if slap_ids:
-        hand_over(session, dict(zip(slap_ids, places(session, batch, len(slap_ids), kind), strict=True)))
+        _hand_over(session, dict(zip(slap_ids, places(session, batch, len(slap_ids), kind), strict=True)))
 
 
-def hand_over(session: Session, job_of_slap: dict[int, int]) -> None:
+def _hand_over(session: Session, job_of_slap: dict[int, int]) -> None:
     for job_id in dict.fromkeys(job_of_slap.values()):
         ids = [slap_id for slap_id, its_job in job_of_slap.items() if its_job == job_id]
         session.execute(update(StoredSlap).where(StoredSlap.id.in_(ids)).values(job_id=job_id))
@@ -65,8 +67,18 @@ def owed(session: Session, job: Job) -> Sequence[StoredSlap]:
     return session.scalars(select(StoredSlap).where(StoredSlap.job_id == job.id).order_by(StoredSlap.id)).all()
 
 
-def split(session: Session, job: Job, slaps: Sequence[StoredSlap]) -> None:
-    """Give each slap of a job that went wrong a job of its own, so that only the one at fault is set aside."""
+def take(lease: Lease) -> Sequence[StoredSlap]:
+    """The slaps to work on. After a strike each gets a job of its own, so that only the one at fault is set aside."""
+    with transaction() as session:
+        slaps = owed(session, lease.job)
+    if lease.job.strikes <= 0 or len(slaps) < 2:
+        return slaps
+    with lease.finish() as session:
+        _split(session, lease.job, owed(session, lease.job))
+    return []
+
+
+def _split(session: Session, job: Job, slaps: Sequence[StoredSlap]) -> None:
     session.execute(update(Job).where(Job.id == job.id).values(size=Job.size - len(slaps)))
     for slap in slaps:
         single = jobs.enqueue(
@@ -80,4 +92,4 @@ def split(session: Session, job: Job, slaps: Sequence[StoredSlap]) -> None:
             turn=job.turn,
         )
         single.error = job.error
-        hand_over(session, {slap.id: single.id})
+        _hand_over(session, {slap.id: single.id})

@@ -106,6 +106,7 @@ def retry(session: Session, batch: Batch) -> None:
         if _has_rework(session, locked, "cancel"):
             raise ConflictError("still_cancelling", "The batch is still being cancelled. Try again in a moment.")
         locked.state = BatchState.ACTIVE
+        rework(session, locked, "manifest")  # The cancellation may have stopped one half way.
     rework(session, locked, "retry")
 
 

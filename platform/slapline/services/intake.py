@@ -153,7 +153,9 @@ def _add_files(session: Session, files: Sequence[File]) -> None:
 def first_with(session: Session, agency_id: int, hashes: Sequence[str]) -> dict[str | None, int]:
     """The id of the agency's first file with each of these hashes."""
     wanted = func.unnest(list(hashes)).table_valued("sha256").render_derived()
-    first = select(func.min(File.id)).where(File.sha256 == wanted.c.sha256, File.agency_id == agency_id)
+    same = select(File.id).where(File.sha256 == wanted.c.sha256, File.agency_id == agency_id).order_by(File.id)
+    # The lock keeps it from being deleted before a row refers to it.
+    first = same.limit(1).with_for_update(read=True, key_share=True, skip_locked=True)
     found = session.execute(select(wanted.c.sha256, first.scalar_subquery())) if hashes else ()
     return {sha256: file_id for sha256, file_id in found if file_id}
 

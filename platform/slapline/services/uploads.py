@@ -47,9 +47,8 @@ def receive(batch: Batch, files: Iterable[tuple[str, IO[bytes]]]) -> list[File]:
             small = []
         if size > PIECE_BYTES:
             upload = create(batch, name, size)
-            append(upload, 0, stream)
-            with transaction() as session:
-                received.append(session.scalars(select(File).where(File.upload_id == upload.id)).one())
+            added = [_add_piece(upload, start, stream.read(PIECE_BYTES)) for start in range(0, size, PIECE_BYTES)]
+            received += filter(None, added)
     return received + (intake.admit(batch, small) if small else [])
 
 
@@ -106,7 +105,8 @@ def _pieces_of(stream: IO[bytes]) -> Iterator[bytes]:
             return
 
 
-def _add_piece(upload: Upload, offset: int, data: bytes) -> None:
+def _add_piece(upload: Upload, offset: int, data: bytes) -> File | None:
+    """Gives the file, once this piece completes it."""
     end = offset + len(data)
     with transaction() as session:
         batch = session.get(Batch, upload.batch_id)
@@ -124,8 +124,7 @@ def _add_piece(upload: Upload, offset: int, data: bytes) -> None:
                 yield session
 
         whole = open_pieces(upload.id).read(offset) + data if offset else data
-        intake.admit(batch, [InputFile(upload.name, whole)], commit=completing, prepaid=offset)
-        return
+        return intake.admit(batch, [InputFile(upload.name, whole)], commit=completing, prepaid=offset)[0]
 
     key = f"{keys.batch(batch.agency_id, batch.id)}uploads/{upload.id}/{keys.tag()}"
     with staging() as staged:
@@ -133,8 +132,10 @@ def _add_piece(upload: Upload, offset: int, data: bytes) -> None:
         with _advancing(upload, offset, end) as session:
             staged.keep(session)
             session.add(Piece(upload_id=upload.id, start=offset, batch_id=batch.id, size=len(data), key=key))
-            if end == upload.size:
-                intake.queue_ingest(session, _add_file(session, batch, upload))
+            if end < upload.size:
+                return None
+            intake.queue_ingest(session, file := _add_file(session, batch, upload))
+            return file
 
 
 @contextmanager

@@ -44,7 +44,6 @@ def _connect(url: str, pid: int) -> tuple["Celery", Redis]:
         task_ignore_result=True,
         broker_connection_max_retries=None,
         worker_enable_remote_control=False,
-        worker_prefetch_multiplier=1,
     )
     client = Redis.from_url(url, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 1))
     return app, client

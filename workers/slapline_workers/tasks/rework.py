@@ -1,6 +1,7 @@
 """Go through a batch's slaps a page at a time: to cancel, retry, segment again, score, or apply a manifest."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, defer
@@ -11,9 +12,11 @@ from slapline.services.leases import Lease
 from slapline.slaps import Declaration
 from slapline.store.paging import rows_after
 from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
 
 PAGE = 1024
+_SECOND_CHANCE = timedelta(seconds=30)
 
 Slaps = Sequence[StoredSlap]
 
@@ -32,6 +35,14 @@ def run(lease: Lease) -> None:
             payload = {"action": action, "after": rows[-1].id}
             jobs.enqueue(session, job.kind, job.queue, payload, agency_id=job.agency_id, batch_id=batch.id)
         act(session, batch, rows)
+
+
+def give_up(session: Session, job: Job, reason: Reason) -> None:
+    """No file is to blame here, and the batch would stay half done, so the page is tried again later."""
+    later = datetime.now(UTC) + _SECOND_CHANCE
+    jobs.enqueue(
+        session, job.kind, job.queue, job.payload, agency_id=job.agency_id, batch_id=job.batch_id, due_at=later
+    )
 
 
 def _cancel(session: Session, batch: Batch, rows: Slaps) -> None:

@@ -1,33 +1,30 @@
 """Segment a chunk of a batch's slaps."""
 
 import hashlib
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import cv2
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from slapline.models.detector import Detector
 from slapline.results import InputError, Reason, Result
-from slapline.segmentation.batch import SharedDetector
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD, segment_slaps
 from slapline.services import backlog, outcomes, serving, slaps
-from slapline.services.leases import Lease, LeaseLost, Postponed
+from slapline.services.leases import Lease
 from slapline.services.outcomes import Outcome
 from slapline.store.database import transaction
 from slapline.store.objects import MissingObject
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import Batch
-from slapline.store.tables.jobs import Job, Worker
+from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
-from slapline_workers.attempt import OUTAGES
+from slapline_workers import models
 from slapline_workers.watchdog import watched
 
 T = TypeVar("T")
@@ -35,8 +32,6 @@ T = TypeVar("T")
 _FETCHING_THREADS = 2
 _GPU_THREADS = 16
 _SAVE_SECONDS = 3
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,58 +48,25 @@ class _Method:
 
 
 def run(lease: Lease) -> None:
-    job = lease.job
-    with transaction() as session:
-        rows = backlog.owed(session, job)
-        if not rows:
-            return
-        batch = session.get_one(Batch, job.batch_id)
-        threshold = session.scalar(select(Agency.review_threshold).where(Agency.id == job.agency_id))
-        model = batch.model or serving.in_service(session)
-    if job.strikes > 0 and len(rows) > 1:
-        with lease.finish() as session:
-            backlog.split(session, job, backlog.owed(session, job))
+    rows = backlog.take(lease)
+    if not rows:
         return
+    with transaction() as session:
+        batch = session.get_one(Batch, lease.job.batch_id)
+        threshold = session.scalar(select(Agency.review_threshold).where(Agency.id == batch.agency_id))
+        model = batch.model or serving.in_service(session)
+    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     files = {row.file_id for row in rows}
     # A duplicate of a file in this very chunk goes last, when there is a result for it to take over.
     repeats = [row for row in rows if row.file.duplicate_of_id in files]
-    detector, device = _load(lease, model), lease.worker.device
-    with closing(SharedDetector(detector)) if device == "cuda" else nullcontext(detector) as shared:
-        method = _Method(shared, device, model, DEFAULT_THRESHOLD if threshold is None else threshold, batch.ppi)
+    with models.using(lease, model) as detector:
+        method = _Method(detector, lease.worker.device, model, threshold, batch.ppi)
         _segment(lease, method, [row for row in rows if row not in repeats], last=not repeats)
         _segment(lease, method, repeats, last=True)
 
 
 def give_up(session: Session, job: Job, reason: Reason) -> None:
     outcomes.abandon(session, [row.id for row in backlog.owed(session, job)], reason)
-
-
-def warm_up(worker: Worker) -> None:
-    """Load the model in service, so that the first slap does not wait for it."""
-    cv2.setNumThreads(1)  # There is a worker for each core.
-    try:
-        with transaction() as session:
-            model = serving.in_service(session)
-        serving.detector(model, worker.device)
-        worker.model = model
-    except Exception as error:
-        log.warning("the model could not be loaded yet", extra={"error": type(error).__name__})
-
-
-def _load(lease: Lease, model: str) -> Detector:
-    """A model that does not load is no fault of the slaps, so they wait for a worker that can load it."""
-    try:
-        if model == lease.worker.model:
-            return serving.detector(model, lease.worker.device)
-        with lease.blameless():
-            detector = serving.detector(model, lease.worker.device)
-    except (*OUTAGES, LeaseLost):
-        raise
-    except Exception as error:
-        log.exception("the model could not be loaded", extra={"model": model})
-        raise Postponed(f"A worker could not load the model {model} ({type(error).__name__}).") from error
-    lease.worker.model = model
-    return detector
 
 
 def _segment(lease: Lease, method: _Method, rows: Sequence[StoredSlap], *, last: bool) -> None:

@@ -1,0 +1,72 @@
+"""A segment worker's model. If it does not load or run, that is no fault of the slaps, so they wait."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+
+import cv2
+import numpy as np
+
+from slapline.models.detector import Detector
+from slapline.segmentation.batch import SharedDetector
+from slapline.services import fleet, serving
+from slapline.services.leases import Lease, LeaseLost, Postponed
+from slapline.slaps import STANDARD_PPI, Slap
+from slapline.store.database import transaction
+from slapline.store.tables.jobs import Queue, Worker
+from slapline_workers.attempt import outage
+
+_BLANK = Slap(np.full((320, 320), 255, np.uint8), STANDARD_PPI)
+
+log = logging.getLogger(__name__)
+
+
+def warm_up(worker: Worker) -> None:
+    """Load the model in service, so that the first slap does not wait for it."""
+    cv2.setNumThreads(1)  # There is a worker for each core.
+    try:
+        with transaction() as session:
+            name = serving.in_service(session)
+        _prove(worker, name)
+    except Exception as error:
+        log.warning("the model is not ready", extra={"error": type(error).__name__})
+
+
+@contextmanager
+def using(lease: Lease, name: str) -> Iterator[Detector]:
+    """On a GPU the detector serves many threads, and takes their slaps as batches."""
+    worker = lease.worker
+    if name != worker.model:
+        with lease.blameless():
+            _prove(worker, name)
+    detector = serving.detector(name, worker.device)
+    try:
+        with closing(SharedDetector(detector)) if worker.device == "cuda" else nullcontext(detector) as ready:
+            yield ready
+    except (LeaseLost, Postponed):
+        raise
+    except Exception as error:
+        if not outage(error):
+            # A worker whose GPU has failed would otherwise set aside every slap in the queue.
+            try:
+                _prove(worker, name)
+            except Postponed:
+                lease.stopping.set()  # Only a new process gets a new CUDA context.
+                raise
+        raise
+
+
+def _prove(worker: Worker, name: str) -> None:
+    """Load a model and run it on a blank image."""
+    worker.model = None
+    with transaction() as session:
+        if fleet.lack([worker], Queue.SEGMENT, needs := serving.needs(session, name)):
+            raise Postponed(f"The model {name} needs a worker with {' and '.join(needs)}.")
+    try:
+        serving.detector(name, worker.device).detect([_BLANK])
+    except Exception as error:
+        if outage(error):
+            raise
+        log.exception("the model does not work", extra={"model": name})
+        raise Postponed(f"A worker could not run the model {name} ({type(error).__name__}).") from error
+    worker.model = name
