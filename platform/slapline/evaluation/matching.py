@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,19 +37,18 @@ class Trials:
         for index, annotation in enumerate(annotations):
             if annotation.subject:
                 subjects[annotation.subject] += [(index, position) for position in sorted(annotation.positions)]
-        everyone = list(itertools.chain.from_iterable(subjects.values()))
-        rng = np.random.default_rng(0)
-        mated: list[Pair] = []
-        impostors: list[Pair] = []
-        first = 0
-        for own in subjects.values():
-            mated += [(a, b) for a, b in itertools.combinations(own, 2) if a[1] == b[1]]
-            others = len(everyone) - len(own)
-            for probe in own:
-                drawn = rng.choice(others, min(others, IMPOSTORS_PER_PRINT), replace=False)
-                impostors += [(probe, everyone[n if n < first else n + len(own)]) for n in drawn]
-            first += len(own)
-        return cls(mated, impostors)
+        mated = [(a, b) for own in subjects.values() for a, b in itertools.combinations(own, 2) if a[1] == b[1]]
+        return cls(mated, list(_impostors(list(subjects.values()))) if mated else [])
+
+
+def _impostors(subjects: Sequence[Sequence[Print]]) -> Iterator[Pair]:
+    everyone, rng, first = list(itertools.chain.from_iterable(subjects)), np.random.default_rng(0), 0
+    for own in subjects:
+        others = len(everyone) - len(own)
+        for probe in own:
+            for drawn in rng.choice(others, min(others, IMPOSTORS_PER_PRINT), replace=False):
+                yield probe, everyone[drawn if drawn < first else drawn + len(own)]
+        first += len(own)
 
 
 def why_not(trials: Trials) -> str | None:

@@ -44,6 +44,7 @@ def score(
     if trials:
         accepted, experiment = _matched(folder, trials, templates, lambda share: on_progress(part + share * part))
     return {
+        "model": None if isinstance(model, Mapping) else model.name,
         "overall": figures.figures(outcomes, accepted),
         "by": figures.split_figures(outcomes, accepted),
         "histograms": figures.histograms(outcomes),

@@ -28,16 +28,19 @@ def train_on_folder(
 ) -> Bundle:
     """Writes the bundle to `out`. The same call resumes an interrupted run; any other starts afresh."""
     boxed = folder.where(lambda annotation: not annotation.unboxed)
-    marks = {_mark(annotation) for annotation in boxed.annotations if annotation.fingers}
-    call = json.dumps([recipe, sorted(marks), minutes, start and start.name, seed])
+    call = json.dumps([recipe, sorted(_marks_of(boxed)), minutes, start and start.name, seed])
     checkpoint = out.with_name(f"{out.name}.{hashlib.sha256(call.encode()).hexdigest()[:8]}.checkpoint")
     out.parent.mkdir(parents=True, exist_ok=True)
-    bundle = train(recipe, Run(boxed, minutes, checkpoint, start, seed, on_progress))
-    trained_on = "\n".join(sorted(marks | _marks_in([start] if start else [])))
-    bundle = replace(bundle, files={**bundle.files, _TRAINED_ON: trained_on.encode()})
+    bundle = remembering(train(recipe, Run(boxed, minutes, checkpoint, start, seed, on_progress)), boxed, start)
     bundle.write(out)
     checkpoint.unlink(missing_ok=True)
     return bundle
+
+
+def remembering(bundle: Bundle, folder: AnnotatedFolder, start: Bundle | None) -> Bundle:
+    """The bundle with a record of the slaps that it and its start were trained on."""
+    marks = _marks_of(folder) | _marks_in([start] if start else [])
+    return replace(bundle, files={**bundle.files, _TRAINED_ON: "\n".join(sorted(marks)).encode()})
 
 
 def unseen(folder: AnnotatedFolder, bundles: Iterable[Bundle]) -> AnnotatedFolder:
@@ -47,11 +50,16 @@ def unseen(folder: AnnotatedFolder, bundles: Iterable[Bundle]) -> AnnotatedFolde
     return folder.where(lambda annotation: annotation.person not in seen)
 
 
+def _marks_of(folder: AnnotatedFolder) -> set[str]:
+    return {_mark(annotation) for annotation in folder.annotations if annotation.fingers}
+
+
 def _marks_in(bundles: Iterable[Bundle]) -> set[str]:
     return {mark for bundle in bundles for mark in bundle.files.get(_TRAINED_ON, b"").decode(errors="replace").split()}
 
 
 def _mark(annotation: Annotation) -> str:
     """Tells a slap by its boxes, which outlast a new file name and say nothing of the person."""
-    boxes = sorted((f.position, round(f.box.cx), round(f.box.cy), round(f.box.height)) for f in annotation.fingers)
+    boxed = (finger for finger in annotation.to_json()["fingers"] if "cx" in finger)
+    boxes = sorted([round(finger[key]) for key in ("position", "cx", "cy", "height")] for finger in boxed)
     return hashlib.sha256(json.dumps(boxes).encode()).hexdigest()[:16]
