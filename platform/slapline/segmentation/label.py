@@ -33,7 +33,8 @@ class Labelling:
 
 def label(detections: Sequence[Detection], declared: Declaration) -> Labelling | None:
     """The likeliest labelling, or None if no detection is likely to be a finger."""
-    likely = sorted((found for found in detections if found.score > _LEAST_SCORE), key=lambda found: -found.score)
+    tips = (found for found in detections if not any(_is_joint_of(found, other) for other in detections))
+    likely = sorted((found for found in tips if found.score > _LEAST_SCORE), key=lambda found: -found.score)
     if not likely or likely[0].score < 0.5:
         return None
     across = rotation(mean_angle([found.box.angle for found in likely], [found.score for found in likely]))[:, 0]
@@ -58,6 +59,12 @@ def label(detections: Sequence[Detection], declared: Declaration) -> Labelling |
         odds / total,
         sum(option[0] for option in options if option[1] is hand) / total,
     )
+
+
+def _is_joint_of(found: Detection, above: Detection) -> bool:
+    """What lies straight below a fingertip is the rest of that finger, however much it looks like one."""
+    across, down = above.box.to_upright(found.box.centre) / above.box.width
+    return bool(above.score >= min(found.score, 0.9) and abs(across) < 0.4 and 0.3 < down < 3.5)
 
 
 def _gain(found: Detection, position: int, declared: Declaration) -> float:

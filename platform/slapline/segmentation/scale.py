@@ -1,5 +1,7 @@
 """Bringing a slap to 500 ppi, and telling its resolution from its ridges."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -8,9 +10,10 @@ from slapline.slaps import STANDARD_PPI, Slap
 
 SCANNER_PPIS = (500, 1000)
 
-# Pixels from ridge to ridge at 500 ppi.
-_USUAL_PERIOD = 9.4
-_LEAST_PERIOD, _GREATEST_PERIOD = 5.2, 13.2
+_USUAL_PERIOD = 8.9
+"""Pixels from ridge to ridge at 500 ppi."""
+_UNLIKELINESS: dict[float, float] = {500: 0.2, 1000: 0.2, 250: 0.55, 2000: 0.4}
+"""Of a resolution that the file does not give, on the scale of the logarithm of the period's misfit."""
 
 _TILE, _TILES = 128, 24
 
@@ -29,14 +32,13 @@ def resolution_of(slap: Slap) -> float:
 
 
 def suggested_ppi(pixels: Grey, assumed: float) -> float:
-    """`assumed`, unless no hand has ridges so fine or so coarse at that resolution."""
+    """`assumed`, unless the ridges fit another resolution clearly better."""
     period = ridge_period(pixels)
     if period is None:
         return assumed
-    for ppi in (assumed, *SCANNER_PPIS):
-        if _LEAST_PERIOD <= period * STANDARD_PPI / ppi <= _GREATEST_PERIOD:
-            return ppi
-    return max(250, round(STANDARD_PPI * period / _USUAL_PERIOD / 250) * 250)
+    # Image editors write resolutions of their own, such as 300, over a scanner's.
+    costs = {**_UNLIKELINESS, assumed: 0 if assumed in SCANNER_PPIS else 0.15}
+    return min(costs, key=lambda ppi: costs[ppi] + abs(math.log(period * STANDARD_PPI / ppi / _USUAL_PERIOD)))
 
 
 def ridge_period(pixels: Grey) -> float | None:

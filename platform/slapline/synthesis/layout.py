@@ -18,6 +18,8 @@ class Layout:
     height: int
     fingers: tuple[Finger, ...]
     """Whole fingertips from tip to crease, wherever the platen ends."""
+    absent: tuple[Finger, ...]
+    """Where the other fingertips would have been."""
 
 
 def draw_layout(rng: Generator, hand: Hand, size: float, card: bool, angle: float | None, whole: bool) -> Layout:
@@ -35,16 +37,18 @@ def draw_layout(rng: Generator, hand: Hand, size: float, card: bool, angle: floa
     corners = np.concatenate([f.box.corners() for f in ([fingers[present[0]]] if lone_thumb else fingers)])
     low, extent = corners.min(axis=0), np.ptp(corners, axis=0)
     platen = np.array([rng.uniform(380, 560), 1000]) if lone_thumb else _platen(rng, hand, card, extent)
-    platen = np.maximum(platen, extent + 30 if whole or abs(turn) > 45 else extent * (0.92, 0.72)).astype(int)
+    least = extent * ((0.78, 0.8) if hand is Hand.THUMBS else (0.92, 0.68))
+    platen = np.maximum(platen, extent + 30 if whole or abs(turn) > 45 else least).astype(int)
     slack = platen - extent
     offset = slack * (rng.beta(2.5, 2.5), rng.beta(1.2, 1.2) if hand is Hand.THUMBS else rng.beta(1.3, 2.5))
-    if not whole and rng.random() < 0.4:
-        cut = size * rng.beta(1, 2.2)
-        edge = rng.choice(4, p=[0.12, 0.6, 0.14, 0.14] if hand is Hand.THUMBS else [0.55, 0.25, 0.1, 0.1])
+    if not whole and rng.random() < (0.5 if card else 0.35):
+        cut = size * rng.beta(1, 1.8)
+        edge = rng.choice(4, p=[0.12, 0.6, 0.14, 0.14] if hand is Hand.THUMBS else [0.6, 0.22, 0.09, 0.09])
         axis, depth = (1, 400 * cut) if edge < 2 else (0, 190 * cut)
         offset[axis] = slack[axis] + depth if edge % 2 else -depth
     placed = _moved(fingers, np.eye(2), offset - low)
-    return Layout(int(platen[0]), int(platen[1]), tuple(placed[index] for index in present))
+    gone = tuple(finger for index, finger in enumerate(placed) if index not in present)
+    return Layout(int(platen[0]), int(platen[1]), tuple(placed[index] for index in present), gone)
 
 
 def _right_hand(rng: Generator) -> list[Finger]:
@@ -56,8 +60,8 @@ def _right_hand(rng: Generator) -> list[Finger]:
     steps = np.maximum(steps, (widths[:-1] + widths[1:]) * rng.uniform(0.46, 0.52))
     ring = rng.normal(150, 52)
     creases = np.array([rng.normal(250, 68), 0, ring, ring + rng.normal(385, 80) + 50 * fan])
-    splay = (15 * fan + rng.normal(-1.5, 2)) * np.array([0.9, 0.15, -0.45, -1.3])
-    angles = splay + rng.normal(0, (3.5, 2.5, 2.5, 4))
+    splay = (15 * fan + rng.normal(-0.7, 2)) * np.array([0.9, 0.15, -0.45, -1.3])
+    angles = splay + rng.normal(0, (3, 2.2, 2.2, 3.5))
     rows = zip(Hand.RIGHT.positions, np.cumsum([0, *steps]), creases, widths, heights, angles, strict=True)
     return [_on_crease(*row) for row in rows]
 
@@ -65,10 +69,10 @@ def _right_hand(rng: Generator) -> list[Finger]:
 def _thumbs(rng: Generator, card: bool) -> list[Finger]:
     widths = 335 * rng.normal(1, 0.1) * rng.normal(1, 0.06, 2)
     heights = 505 * rng.normal(1, 0.09) * rng.normal(1, 0.06, 2)
-    splay = rng.normal(-1, 5) if rng.random() < 0.8 else rng.normal(-4, 14)
+    splay = rng.normal(0, 4) if rng.random() < 0.85 else rng.normal(-2, 14)
     angles = np.array([splay, -splay]) + rng.normal(0, 4, 2)
     lean_together = max(0.0, np.radians(angles[1] - angles[0])) * 0.6 * heights.mean()
-    step = widths.mean() * rng.uniform(0.96, 1.1) + lean_together + rng.exponential(70 if card else 260)
+    step = widths.mean() * rng.uniform(0.96, 1.1) + lean_together + rng.exponential(140 if card else 260)
     creases = (0, rng.normal(0, 90 if card else 45))
     rows = zip(Hand.THUMBS.positions, (0, min(step, 1250)), creases, widths, heights, angles, strict=True)
     return [_on_crease(*row) for row in rows]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slapline.fingers import Hand
 from slapline.geometry import Floats, Grey, rotation
-from slapline.synthesis.fields import Field, as_field, smooth
+from slapline.synthesis.fields import Field, as_field, grain, smooth
 
 _CAPTIONS = {
     Hand.RIGHT: "RIGHT FOUR FINGERS TAKEN SIMULTANEOUSLY",
@@ -62,6 +62,17 @@ class Marks:
         if rng.random() < 0.25:
             self._rule(int(rng.integers(4)), rng.uniform(0, 30), rng.uniform(2, 40), rng.uniform(20, 255))
 
+    def stains(self, darkness: float) -> None:
+        """Smudges or a rash of specks, paler than prints of this `darkness`."""
+        rng, shape = self.rng, self.layer.shape
+        cloud = smooth(rng, (shape[0] // 8, shape[1] // 8), rng.uniform(8, 60) * self.scale) - rng.uniform(0, 1.5)
+        cloud = as_field(cv2.resize(np.clip(cloud, 0, 1.5), shape[::-1]))
+        specks = grain(rng, shape, rng.uniform(3, 9) * self.scale)
+        stain = cloud * (0.25 + 0.08 * specks) if rng.random() < 0.6 else specks + cloud - rng.uniform(2, 3)
+        np.maximum(
+            self.layer, (np.clip(stain, 0, 1) * 255 * darkness * rng.uniform(0.3, 1)).astype(np.uint8), out=self.layer
+        )
+
     def shapes(self) -> None:
         """A picture of anything but skin, with ovals that a careless model would take for fingers."""
         rng = self.rng
@@ -106,7 +117,7 @@ class Marks:
 
     def _text(self, text: str, x: float, y: float, height: float) -> None:
         font, size = _FONTS[self.rng.integers(len(_FONTS))], height * self.scale
-        thickness, origin = max(1, round(size * self.rng.uniform(0.08, 0.18))), self._pixels(np.array([x, y])).tolist()
+        thickness, origin = max(1, round(size * self.rng.uniform(0.05, 0.18))), self._pixels(np.array([x, y])).tolist()
         cv2.putText(self.layer, text, origin, font, size / 24, (self.rng.uniform(170, 255),), thickness, cv2.LINE_AA)
 
     def _letters(self, most: int) -> str:

@@ -10,15 +10,15 @@ _DOWN = (1 - np.cos(np.linspace(0, np.pi, 40))) / 2
 
 def fingertip_outline(rng: Generator) -> Floats:
     """A dome over a base that closes like an oval, narrows to a neck, or stays wide down to the crease."""
-    widest, dome = rng.uniform(0.36, 0.62), rng.uniform(1.75, 2.6)
-    base = rng.choice(["oval", "neck", "wide"], p=[0.3, 0.35, 0.35])
+    widest, dome = rng.uniform(0.33, 0.64), rng.uniform(1.7, 2.8)
+    base = rng.choice(["oval", "neck", "wide"], p=[0.4, 0.3, 0.3])
     neck, oval_end = rng.uniform(0.42, 0.8), rng.uniform(0.84, 1.0)
 
     def side() -> Floats:
         waist = widest + rng.normal(0, 0.04)
         below = np.clip((_DOWN - waist) / (1 - waist), 0, 1)
         if base == "oval":
-            lower = _arc(below * rng.uniform(0.9, 1), rng.uniform(1.8, 2.8))
+            lower = _arc(below * rng.uniform(0.9, 1), rng.uniform(1.6, 2.8))
         elif base == "neck":
             lower = np.maximum(_arc((_DOWN - waist) / (oval_end - waist), 2.2), neck + rng.normal(0, 0.1) - 0.1 * below)
         else:
@@ -32,7 +32,7 @@ def fingertip_outline(rng: Generator) -> Floats:
 def phalanx_outline(rng: Generator) -> Floats:
     """A barrel, a wedge or an oval."""
     top, bottom = rng.uniform(0.55, 1), rng.uniform(0.4, 1.05)
-    rounding = rng.uniform(2, 3) if rng.random() < 0.3 else rng.uniform(4, 14)
+    rounding = rng.uniform(2, 4) if rng.random() < 0.4 else rng.uniform(4, 14)
 
     def side() -> Floats:
         bulge = rng.uniform(-0.05, 0.25) * np.sin(np.pi * _DOWN)
@@ -47,7 +47,7 @@ def _arc(along: Floats, power: float) -> Floats:
 
 
 def _closed(rng: Generator, left: Floats, right: Floats) -> Floats:
-    bend = rng.normal(0, 0.09) * (2 * _DOWN - 1) ** 2
+    bend = rng.normal(0, 0.09) * (2 * _DOWN - 1) ** 2 + rng.normal(0, 0.16) * _DOWN
     x = np.concatenate([bend - left, (bend + right)[::-1]])
     y = np.concatenate([_DOWN, _DOWN[::-1]])
     y = y + rng.normal(0, 0.03) * x * y**4

@@ -25,6 +25,8 @@ class Touch:
     darkness: float
     unevenness: float
     speckle: float
+    flaking: float
+    """From 0 to 1: how much of the ridges fails to print, in flakes."""
     sharpness: float
     smear: float
     """The grey of the valleys, as a share of the ridges'."""
@@ -36,15 +38,16 @@ class Touch:
 
     @classmethod
     def draw(cls, rng: Generator, card: bool, plain: bool) -> Self:
-        """Unless `plain`, a third of all hands print faint, dry or very dark."""
-        trouble = "" if plain else rng.choice(["", "faint", "dry", "dark"], p=[0.62, 0.12, 0.14, 0.12])
+        """Unless `plain`, two hands in five print faint, dry or very dark."""
+        trouble = "" if plain else rng.choice(["", "faint", "dry", "dark"], p=[0.58, 0.14, 0.15, 0.13])
         pressure = {"dry": rng.uniform(-1, -0.5), "dark": rng.uniform(0.5, 1.3)}.get(trouble, rng.normal(0.05, 0.25))
-        darkness = {"faint": rng.uniform(0.1, 0.38), "dark": rng.uniform(0.8, 1)}.get(trouble, rng.uniform(0.5, 1))
+        darkness = {"faint": 0.06 * 6.5 ** rng.random(), "dark": rng.uniform(0.8, 1)}.get(trouble, rng.uniform(0.5, 1))
         return cls(
             pressure=pressure,
             darkness=darkness,
             unevenness=rng.uniform(0.08, 0.4),
             speckle=rng.uniform(0.3, 0.75) if trouble == "dry" else rng.uniform(0.08, 0.45),
+            flaking=rng.uniform(0.3, 0.7) if not plain and pressure > -0.55 and rng.random() < 0.15 else 0,
             sharpness=rng.uniform(0.45, 1.0) if card else rng.uniform(0.6, 1.6),
             smear=rng.uniform(0, 0.6) if card or trouble == "dark" else rng.exponential(0.06),
             fade=rng.uniform(4, 40 if card else 25),
@@ -60,7 +63,7 @@ class Touch:
             pressure=self.pressure + rng.normal(0, 0.17) - 0.9 * lighter,
             darkness=min(1, self.darkness * rng.lognormal(0, 0.14) * (1 - 0.4 * lighter)),
             smear=self.smear * rng.uniform(0.6, 1.2) * (1 - lighter),
-            sweat=self.sweat * rng.uniform(0.6, 1.2) * (rng.random() < 0.6),
+            sweat=self.sweat * rng.uniform(0.6, 1.2) * (rng.random() < 0.75),
         )
 
 
@@ -74,6 +77,8 @@ class Patch:
     texture: Field
     texture_size: tuple[float, float] | None = None
     """The width and height that the texture covers, if not the box's."""
+    texture_lean: float = 0
+    """Degrees by which the texture is turned within the box."""
     printed: bool = False
     """The texture is ink as it once printed, and not a ridge pattern."""
     fingertip: bool = False
@@ -103,7 +108,9 @@ class Platen:
 
         pressure, darkness, smear = (lay(f, grid, cv2.BORDER_CONSTANT) for f in self._contact(patch, touch, depth))
         width, height = patch.texture_size or (box.width, box.height)
-        texture = lay(patch.texture, replace(box, width=width, height=height), cv2.BORDER_REFLECT)
+        texture = lay(
+            patch.texture, Box(box.cx, box.cy, width, height, box.angle + patch.texture_lean), cv2.BORDER_REFLECT
+        )
         speckle = touch.speckle * grain(self.rng, texture.shape, self.rng.uniform(2.5, 7) * self.scale)
         if patch.printed:
             ridges = np.clip(texture * np.clip(1.1 + 0.7 * pressure + 0.4 * speckle, 0, 1.6), 0, 1.1)
@@ -114,6 +121,9 @@ class Platen:
         self._wrinkle(ridges, box, low, touch)
         fresh = ridges * darkness
         fresh += smear * (1 - ridges)
+        if touch.flaking:
+            flakes = grain(self.rng, fresh.shape, self.rng.uniform(3, 8) * self.scale)
+            fresh *= np.clip((flakes + 0.4 * pressure + 1.5 - 3 * touch.flaking) * 2 + 0.5, 0, 1)
         area = self.ink[low[1] : high[1], low[0] : high[0]]
         np.maximum(area, fresh, out=area)
 
@@ -143,19 +153,22 @@ class Platen:
         if rng.random() < 0.25:
             bare = spot(depth.shape, *rng.uniform(0.2, 0.8, 2) * (columns, rows), *rng.uniform(4, 22, 2))
             pressure -= rng.uniform(0.5, 1.6) * bare
+        # A finger presses harder at one end, and most often least near the crease.
+        slope = np.linspace(-0.4, 0.6, rows)[:, None] * rng.normal(0.25, 0.45)
+        pressure = pressure - slope
         wet = np.zeros_like(depth)
         if touch.sweat:
             # Sweat gathers at the creases, and less often on the pad.
-            along = rng.choice([0.87, rng.uniform(0.2, 0.8)] if patch.fingertip else [0.1, 0.88], p=[0.7, 0.3])
+            along = rng.choice([0.88, rng.uniform(0.2, 0.8)] if patch.fingertip else [0.1, 0.88], p=[0.7, 0.3])
             centre = rng.normal(0.5, 0.07) * columns, rng.normal(along, 0.03) * rows
             wet = touch.sweat * spot(depth.shape, *centre, rng.uniform(7, 18), rng.uniform(7, 18))
-        edge = np.exp(-np.maximum(depth, 0) / touch.fade)
+        edge = np.exp(-np.maximum(depth, 0) / touch.fade) * np.clip(1 - 0.5 * wet, 0.2, 1)
         pressure = pressure + 1.3 * wet - 0.8 * edge
         if patch.fingertip:
             # A box must not claim skin of which nothing shows.
             pressure = np.maximum(pressure, -0.85 - 0.3 * touch.speckle)
         covered = np.clip(depth / _CELL + 0.5, 0, 1)
-        tone = touch.darkness * (1 + 0.3 * touch.unevenness * uneven) * (1 - 0.3 * edge)
+        tone = touch.darkness * (1 + 0.3 * touch.unevenness * uneven - 0.5 * slope) * (1 - 0.3 * edge)
         darkness = np.clip(tone + 0.3 * wet * touch.darkness, 0.03, 1) * covered
         smear = darkness * np.clip(touch.smear * (1 + 0.8 * pressure) * (1 - edge) + 0.2 * wet, 0, 0.92)
         halo = touch.halo * touch.darkness * np.clip(depth / (_CELL * _BORDER - 8) + 1, 0, 1)

@@ -25,11 +25,12 @@ class Print:
     """From 0 on bare paper to 1 on the darkest ridges."""
     ridges: Field
     """The pattern alone, from about -1 to 1."""
-    outline: Grey
+    outline: Grey | None
+    """None where printing or the image's edge blurs the silhouette."""
 
 
 def read_prints(folder: Path) -> list[Print]:
-    """The whole, clean fingertips among a folder's upright prints. A name ending in `_06` to `_10` is a left hand's."""
+    """The whole fingertips among a folder's upright prints. A name ending in `_06` to `_10` is a left hand's."""
     prints = []
     for path in sorted(folder.rglob("*")):
         try:
@@ -49,16 +50,18 @@ def _prepare(pixels: Grey) -> Print | None:
     ink = as_field(np.pad(np.clip(1 - pixels / max(paper, 1), 0, 1), 24))
     band = as_field(cv2.GaussianBlur(ink, (0, 0), 1.0)) - as_field(cv2.GaussianBlur(ink, (0, 0), 4))
     energy = np.sqrt(as_field(cv2.GaussianBlur(band * band, (0, 0), 5)))
+    # A punched hole would pass for part of the finger.
+    if (as_field(cv2.blur(ink, (25, 25))) > 0.92).any():
+        return None
     contour = _silhouette(ink, energy)
+    outline = np.zeros_like(ink)
     if contour is None:
-        return None
-    outline = as_field(cv2.fillPoly(np.zeros(ink.shape, np.uint8), [contour], (255,)))
-    dark = float(np.percentile(ink[outline > 0], 90))
-    # A punched hole or bold printing would pass for part of the finger.
-    if (as_field(cv2.blur(ink, (7, 7))) > max(0.8, dark * 1.15)).sum() > 60 or dark > 0.93:
-        return None
-    box = _frame(contour)
-    if not (1.15 < box.height / box.width < 2.1 and box.width > 170 and abs(box.angle) < 14):
+        box = Box(ink.shape[1] / 2, ink.shape[0] / 2, pixels.shape[1] - 30, pixels.shape[0] - 30, 0)
+    else:
+        cv2.fillPoly(outline, [contour], (1,))
+        outline[_crease_row(ink, outline) :] = 0
+        box = _frame(outline)
+    if not (1.15 < box.height / box.width < 2.2 and box.width > 160 and abs(box.angle) < 10):
         return None
     to_source = for_opencv(box.upright_map())
 
@@ -67,7 +70,9 @@ def _prepare(pixels: Grey) -> Print | None:
         return as_field(cv2.warpAffine(field, to_source, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP))
 
     ridges = np.clip(band / (1.3 * energy + 0.1 * np.percentile(energy, 80)), -1.2, 1.2)
-    return Print(np.clip(upright(ink) / dark, 0, 1.2), upright(ridges), (upright(outline) > 127).astype(np.uint8))
+    shape = None if contour is None else (upright(outline) > 0.5).astype(np.uint8)
+    darkest = max(float(np.percentile(upright(ink), 92)), 0.05)
+    return Print(np.clip(upright(ink) / darkest, 0, 1.2), upright(ridges), shape)
 
 
 def _silhouette(ink: Field, energy: Field) -> cv2.typing.MatLike | None:
@@ -87,10 +92,19 @@ def _silhouette(ink: Field, energy: Field) -> cv2.typing.MatLike | None:
     return contour if solid and off_image.mean() < 0.06 else None
 
 
-def _frame(contour: cv2.typing.MatLike) -> Box:
-    """The tight box along the silhouette's long axis, trusted less the rounder the silhouette is."""
-    moments = cv2.moments(contour)
+def _crease_row(ink: Field, outline: Field) -> int:
+    """Many prints go on a little past the first crease, which shows as a pale row near their end."""
+    rows = np.flatnonzero(outline.any(axis=1))
+    profile = np.convolve((ink * outline).sum(axis=1) / np.maximum(outline.sum(axis=1), 1), np.ones(9) / 9, "same")
+    base = profile[rows[-1] - len(rows) // 4 : rows[-1]]
+    dip = base / np.minimum(np.maximum.accumulate(base), np.maximum.accumulate(base[::-1])[::-1]).clip(min=1e-3)
+    return int(rows[-1] - len(base) + dip.argmin()) if dip.min() < 0.65 else len(ink)
+
+
+def _frame(outline: Field) -> Box:
+    """The tight box. A silhouette's long axis says only a little about a finger that was already set upright."""
+    moments = cv2.moments(outline)
     spread = moments["mu02"] - moments["mu20"]
-    trust = min(1.0, 3 * abs(spread) / (moments["mu02"] + moments["mu20"]))
-    angle = 0.8 * trust * float(np.degrees(np.arctan2(2 * moments["mu11"], spread))) / 2
-    return Box.around(contour.reshape(-1, 2) + 0.5, angle)
+    trust = min(0.3, abs(spread) / (moments["mu02"] + moments["mu20"]))
+    angle = trust * float(np.degrees(np.arctan2(2 * moments["mu11"], spread))) / 2
+    return Box.around(np.argwhere(outline[::2, ::2])[:, ::-1] * 2 + 0.5, angle)

@@ -26,14 +26,14 @@ def fingertip_ridges(seed: int) -> Field:
     z = (x / columns - 0.5) + 1j * (y / columns)
     base = rows / columns
     core = complex(rng.normal(0, 0.08), base * rng.uniform(0.33, 0.6))
-    drop = rng.uniform(0.22, 0.5)
-    pattern = rng.choice(["loop", "whorl", "arch"], p=[0.58, 0.34, 0.08])
+    drop = rng.uniform(0.22, 0.58)
+    pattern = rng.choice(["loop", "whorl", "arch"], p=[0.54, 0.38, 0.08])
     if pattern == "loop":
         # Nine loops in ten open towards the little finger, which leaves the delta on the thumb's side.
         side = -1 if rng.random() < 0.9 else 1
         poles = [(core, core + complex(side * rng.uniform(0.12, 0.5), drop))]
     elif pattern == "whorl":
-        twin = core + complex(rng.normal(-0.02, 0.05), rng.uniform(0.02, 0.2))
+        twin = core + complex(rng.normal(-0.03, 0.08), rng.uniform(0.02, 0.3))
         poles = [
             (core, core + complex(-rng.uniform(0.3, 0.5), drop)),
             (twin, core + complex(rng.uniform(0.3, 0.6), drop)),
@@ -61,8 +61,9 @@ def phalanx_ridges(seed: int) -> Field:
     rng = np.random.default_rng([seed, 1])
     shape = (280, 200)
     y, x = np.mgrid[: shape[0], : shape[1]]
-    roof = np.tanh((x - shape[1] * rng.uniform(0.2, 0.8)) / 45) * rng.normal(0.1, 0.4)
-    flow = (roof + rng.normal(0, 0.45)) * np.sin(np.pi * y / shape[0]) ** 0.6
+    roof = np.tanh((x - shape[1] * rng.uniform(0.3, 0.7)) / rng.uniform(25, 70)) * rng.normal(0, 0.55)
+    bow = np.cos(np.pi * y / shape[0] * rng.uniform(0, 1.5))
+    flow = (roof * bow + rng.normal(0, 0.5)) * np.sin(np.pi * y / shape[0]) ** rng.uniform(0.1, 0.7)
     return _grow(rng, as_field(flow + 0.13 * smooth(rng, shape, 80)))
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from slapline.fingers import Finger
+from slapline.fingers import POSITIONS, Finger, Hand
 from slapline.geometry import Box
 from slapline.synthesis.fields import Field, as_field
+from slapline.synthesis.layout import Layout
 from slapline.synthesis.outlines import fingertip_outline, phalanx_outline
 from slapline.synthesis.platen import Patch, Platen, Touch
 from slapline.synthesis.prints import Print
@@ -16,7 +17,7 @@ from slapline.synthesis.ridges import PERIOD, fingertip_ridges, phalanx_ridges
 
 MARGIN = 6
 """Pixels at 500 ppi between a fingertip and its box."""
-_LEAST_SHOWN = 0.1
+_LEAST_SHOWN = 0.08
 """A fingertip with a smaller share on the platen is absent."""
 
 
@@ -31,28 +32,33 @@ class Skin:
     stock: int
     """Chooses the set of ridge patterns to draw from. Growing a pattern costs more than the rest of a slap."""
 
-    def press_fingers(self, fingers: Sequence[Finger], plain: bool) -> tuple[Finger, ...]:
+    def press_fingers(self, layout: Layout, plain: bool) -> tuple[Finger, ...]:
         """Print a hand. Returns each finger that shows, boxed as it printed."""
         rng = self.platen.rng
         flat = rng.random()
         shown = []
-        for finger in fingers:
+        for stump in layout.absent:
+            if rng.random() < 0.3:
+                self._press_lower_joints(stump.box, stump.box.width, rng.uniform(10, 300), self.touch, flat)
+        for finger in layout.fingers:
             touch = self.touch.varied(rng)
             if not plain and rng.random() < 0.06:
                 touch = touch.varied(rng, rng.uniform(0.4, 1))
             lift = 0.0
             if not plain and rng.random() < 0.35 * (1 - flat) ** 2 + 0.03:
                 lift = rng.uniform(0.1, 0.35 if rng.random() < 0.8 else 0.62)
-            patch = self._fingertip(_lifted(finger.box, lift), left=finger.position > 5)
+            patch = self._fingertip(_lifted(finger.box, lift), finger.position)
             points, share = self.platen.press(patch, touch)
-            gap = rng.uniform(-3, 24) if rng.random() < 0.1 + 0.75 * flat else rng.uniform(24, 230)
-            gap = gap * self.size + lift * finger.box.height
-            if rng.random() < 0.15 + 1.2 * flat:
-                self._press_lower_joints(patch.box, finger.box.width, gap, flat)
+            closed = rng.random() < 0.1 + 0.75 * flat + 0.2 * touch.sweat
+            gap = self.size * (rng.uniform(-5, 20) if closed else rng.uniform(20, 230)) + lift * finger.box.height
+            if rng.random() < 0.2 + 1.2 * flat:
+                self._press_lower_joints(patch.box, finger.box.width, gap, touch, flat)
             if share >= _LEAST_SHOWN:
-                # The points are the centres of cells, so the print reaches a little past them.
-                box = Box.around(points, patch.box.angle).grown(MARGIN + 2)
-                shown.append(Finger(finger.position, box))
+                # The bottom edge runs through the crease, so it gets no margin.
+                tight = Box.around(points, patch.box.angle)
+                cx, cy = tight.to_image([0, -MARGIN / 2]).tolist()
+                box = Box(cx, cy, tight.width + 2 * MARGIN, tight.height + MARGIN, tight.angle)
+                shown.append(Finger(finger.position, box.grown(1)))
         return tuple(sorted(shown, key=lambda finger: finger.position))
 
     def press_neighbours(self, fingers: Sequence[Finger]) -> None:
@@ -60,10 +66,10 @@ class Skin:
         rng, (width, height) = self.platen.rng, self.platen.size
         for _ in range(rng.integers(1, 4)):
             if rng.random() < 0.5:
-                reach, across = rng.uniform(15, 150) * self.size, rng.uniform(260, 400) * self.size
+                reach, across = min(15 + rng.exponential(80), 300) * self.size, rng.uniform(260, 400) * self.size
                 x = reach - across / 2 if rng.random() < 0.5 else width - reach + across / 2
                 box = Box(x, rng.uniform(0.15, 0.95) * height, across, across * 1.55, rng.normal(0, 8))
-                patch = self._fingertip(box, left=rng.random() < 0.5)
+                patch = self._fingertip(box, int(rng.choice(POSITIONS)))
             else:
                 box = Box(
                     rng.uniform(0, width), rng.uniform(10, 130) - 200, rng.uniform(400, 700), 400, rng.normal(0, 6)
@@ -86,37 +92,48 @@ class Skin:
             box = Box(*rng.uniform(0.2, 0.8, 2) * (width, height), *rng.uniform(400, 1000, 2), rng.uniform(-180, 180))
             self.platen.press(self._lower_joint(box), self.touch.varied(rng))
 
-    def _fingertip(self, box: Box, left: bool) -> Patch:
+    def _fingertip(self, box: Box, position: int) -> Patch:
         rng = self.platen.rng
         # Without a share of the other hand's patterns, a model would learn a few real prints' hands by heart.
-        side = slice(None, None, -1 if left != (rng.random() < 0.12) else 1)
-        if not self.prints or rng.random() < 0.35:
+        side = slice(None, None, -1 if (position > 5) != (rng.random() < 0.12) else 1)
+        # A thumb is too large to print whole: it shows its pattern off centre and without the level ridges below.
+        partial = rng.random() < (0.6 if Hand.of(position) is Hand.THUMBS else 0.12)
+        lean = rng.normal(0, 10 if partial else 5)
+        if not self.prints or rng.random() < 0.33:
             ridges = fingertip_ridges(self.stock * 256 + int(rng.integers(192)))[:, side]
-            zoom = self._zoom()
+            ridges, zoom = self._part_of(ridges) if partial else ridges, self._zoom()
             size = (max(box.width, zoom * ridges.shape[1]), max(box.height, 0.9 * zoom * ridges.shape[0]))
-            return Patch(box, fingertip_outline(rng), ridges, size, fingertip=True)
-        real = self.prints[rng.integers(len(self.prints))]
-        if rng.random() < 0.4:
-            size = (box.width * rng.uniform(1.08, 1.25), box.height * rng.uniform(1.04, 1.15))
-            return Patch(box, fingertip_outline(rng), self._sampled(real.ridges)[:, side], size, fingertip=True)
-        printed = rng.random() < 0.65
+            return Patch(box, fingertip_outline(rng), ridges, size, lean, fingertip=True)
+        real, printed = self.prints[rng.integers(len(self.prints))], rng.random() < 0.55
         texture = self._sampled(real.ink if printed else real.ridges)[:, side]
+        if real.outline is None or partial or rng.random() < 0.25:
+            texture, margin = (self._part_of(texture), 0.15) if partial else (texture, 0.3)
+            width, height = box.size * (1 + margin * rng.uniform((0.25, 0.12), (1, 0.65)))
+            return Patch(box, fingertip_outline(rng), texture, (width, height), lean, printed, fingertip=True)
         return Patch(box, real.outline[:, side], texture, printed=printed, fingertip=True)
+
+    def _part_of(self, texture: Field) -> Field:
+        top, left, bottom, right = self.platen.rng.uniform((0, 0, 0.7, 0.83), (0.06, 0.17, 0.95, 1)) * (
+            texture.shape * 2
+        )
+        return texture[int(top) : int(bottom), int(left) : int(right)]
 
     def _sampled(self, texture: Field) -> Field:
         """A 500 ppi texture, averaged down so that laying it on a coarser platen does not alias."""
         return texture if self.platen.scale > 0.75 else as_field(cv2.blur(texture, (2, 2)))
 
-    def _press_lower_joints(self, above: Box, width: float, gap: float, flat: float) -> None:
+    def _press_lower_joints(self, above: Box, width: float, gap: float, touch: Touch, flat: float) -> None:
         rng = self.platen.rng
-        for _ in range(1 + (rng.random() < 0.7)):
-            length = self.size * (rng.uniform(270, 480) if rng.random() < 0.75 else rng.uniform(40, 270))
+        for joint in range(1 + (rng.random() < 0.7)):
+            # Often only the fold below the crease prints, as dark as the fingertip.
+            fold = joint == 0 and rng.random() < 0.25
+            length = self.size * (rng.uniform(30, 130) if fold else rng.triangular(100, 400, 520))
             across = width * rng.uniform(0.45 + 0.35 * flat, 0.85 + 0.4 * flat)
-            heading = replace(above, angle=above.angle + rng.normal(0, 3))
-            cx, cy = heading.to_image([rng.normal(0, 10), above.height / 2 + gap + length / 2])
+            heading = replace(above, angle=above.angle + rng.normal(0, 1.8))
+            cx, cy = heading.to_image([rng.normal(0, 7), above.height / 2 + gap + length / 2])
             above = Box(cx, cy, across, length, heading.angle)
-            touch = self.touch.varied(rng, min(1, abs(rng.normal(0.75 * (1 - flat), 0.3))))
-            self.platen.press(self._lower_joint(above), replace(touch, wrinkles=touch.wrinkles + rng.exponential(7)))
+            own = touch.varied(rng, min(1, abs(rng.normal(0.7 * (1 - flat) * (not fold), 0.28))))
+            self.platen.press(self._lower_joint(above), replace(own, wrinkles=own.wrinkles + rng.exponential(7)))
             gap = self.size * rng.uniform(8, 160)
 
     def _lower_joint(self, box: Box) -> Patch:
@@ -124,11 +141,11 @@ class Skin:
         if self.prints and rng.random() < 0.55:
             # Were only fingertips real, a model would take any real skin for one. Near the crease both look alike.
             real, printed = self.prints[rng.integers(len(self.prints))], rng.random() < 0.5
-            rows, columns = real.outline.shape
+            rows, columns = real.ink.shape
             top = int(rows * rng.uniform(0.6, 0.74))
             strip = (real.ink if printed else real.ridges)[top : int(rows * 0.9), columns // 4 : -columns // 4]
             width, height = np.multiply(strip.shape[::-1], self.size * rng.uniform(0.9, 1.15))
-            return Patch(box, phalanx_outline(rng), self._sampled(strip), (width, height), printed)
+            return Patch(box, phalanx_outline(rng), self._sampled(strip), (width, height), rng.normal(0, 18), printed)
         ridges = phalanx_ridges(self.stock * 256 + int(rng.integers(48)))[:, :: rng.choice([-1, 1])]
         zoom = self._zoom() * 1.08
         return Patch(box, phalanx_outline(rng), ridges, (zoom * ridges.shape[1], zoom * ridges.shape[0]))

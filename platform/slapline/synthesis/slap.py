@@ -64,12 +64,14 @@ def draw_slap(
     layout = draw_layout(rng, hand, sitting.size, card, angle, whole=plain)
     platen = Platen(rng, layout.width, layout.height, scale)
     skin = Skin(platen, Touch.draw(rng, card, plain), sitting.size, prints, seed // _SEEDS_PER_STOCK)
-    fingers = skin.press_fingers(layout.fingers, plain)
+    fingers = skin.press_fingers(layout, plain)
     if not plain and rng.random() < (0.4 if card else 0.15):
         skin.press_neighbours(layout.fingers) if card else skin.press_residue()
     marks = Marks(rng, platen.size, scale)
     if card or rng.random() < 0.3:
         marks.dirt()
+    if not plain and rng.random() < 0.2:
+        marks.stains(skin.touch.darkness)
     if card:
         marks.card(hand)
     pixels = _scanned(rng, (1 - platen.ink) * (1 - marks.ink()), card, scale)
@@ -98,7 +100,7 @@ def _scanned(rng: Generator, light: Field, card: bool, scale: float) -> Grey:
     else:
         paper = rng.uniform(225, 262) if rng.random() < 0.7 else rng.uniform(135, 225)
         black = rng.uniform(0, 0.25) * paper * (rng.random() < 0.5)
-        shading = smooth(rng, (light.shape[0] // 8, light.shape[1] // 8), rng.uniform(12, 90) * scale)
+        shading = smooth(rng, (light.shape[0] // 8, light.shape[1] // 8), 6 * 15 ** rng.random() * scale)
         ground = cv2.resize(paper - black + shading * rng.exponential(3.5), light.shape[::-1])
         image = light * ground + black
         image += grain(rng, light.shape, rng.uniform(2, 6) * scale) * rng.exponential(2.5)

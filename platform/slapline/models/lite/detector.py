@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slapline.geometry import Box, Floats, wrap
+from slapline.geometry import MAX_ANGLE_ERROR, TOLERANCE, Box, Floats, wrap
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection
 from slapline.models.lite import runtimes
@@ -19,11 +19,15 @@ from slapline.models.lite.views import (
     TURNS,
     Pyramid,
     arrangement,
+    close_up_zoom,
     corrected,
 )
 from slapline.slaps import STANDARD_PPI, Slap
 
 _LOOKS = 3
+_OVERVIEW_WEIGHT = 1.0
+_TAIL = 5
+"""The shape of the Lomax distribution that a box's errors follow on synthetic slaps."""
 _TURN_ANGLES = np.arange(TURNS) * 360 / TURNS
 
 
@@ -37,14 +41,20 @@ class _Candidate:
     logit: float = 0.0
     fit: float = 0.0
     direction: float = 0.0
+    turns: list[Floats] = field(default_factory=list)
+    """For each close-up so far, the log chances of the tip lying in each direction from the box's."""
     offsets: Floats = field(init=False)
-    turns: Floats = field(init=False)
     traits: Floats = field(init=False)
 
     @property
     def score(self) -> float:
         # A close-up can refute a fingertip, but only the overview tells this hand's from a neighbour's.
         return _sigmoid(self.proposal.logit + float(np.clip(self.logit - 2, -4, 1)))
+
+    def turn_evidence(self) -> Floats:
+        angles = np.radians(self.box.angle + _TURN_ANGLES)
+        overview = self.proposal.heading @ [np.sin(angles), np.cos(angles)]
+        return np.asarray(np.mean(self.turns, axis=0) + _OVERVIEW_WEIGHT * overview)
 
 
 class LiteDetector:
@@ -88,9 +98,13 @@ class LiteDetector:
         if not open_:
             return
         outputs = self._finger(np.stack([pyramid.close_up(candidate.box) for pyramid, candidate in open_]))
-        for (_, candidate), logit, offsets, fit, turns, traits in zip(open_, *outputs, strict=True):
-            candidate.logit, candidate.fit = float(logit[0]), _sigmoid(fit[0])
-            candidate.offsets, candidate.turns, candidate.traits = offsets, _softmax(turns), traits
+        for (_, candidate), logit, offsets, errors, turns, traits in zip(open_, *outputs, strict=True):
+            candidate.logit, candidate.fit = (
+                float(logit[0]),
+                _fit(np.exp(errors.clip(max=6)), close_up_zoom(candidate.box)),
+            )
+            candidate.offsets, candidate.traits = offsets, traits
+            candidate.turns.append(np.log(_softmax(turns) + 1e-3))
 
     def _label(self, hands: list[list[_Candidate]]) -> list[list[Detection]]:
         hands = [_distinct(hand) for hand in hands]
@@ -115,27 +129,37 @@ class LiteDetector:
 
 
 def _correct(hand: list[_Candidate]) -> None:
-    """Turn or adjust each open box. The fingers of one hand point the same way, so all of them have a say in that."""
+    """Turn or adjust each open box. The fingers of one hand point the same way, so they choose that way together."""
     if all(candidate.settled for candidate in hand):
         return
-    votes = [c.score * (c.proposal.heading + c.turns @ _units(c.box.angle + _TURN_ANGLES)) for c in hand]
-    heading = np.sum(votes, axis=0)
-    for candidate, vote in zip(hand, votes, strict=True):
-        if candidate.settled:
-            continue
+    headings = hand[0].box.angle + _TURN_ANGLES
+    # For each finger, heading of the hand and turn of the finger: how well these go with what was seen.
+    support = np.array([c.turn_evidence() + _splay_cost(c.box.angle + _TURN_ANGLES - headings[:, None]) for c in hand])
+    chances = _softmax(np.array([c.score for c in hand]) @ support.max(axis=2))
+    heading = int(chances.argmax())
+    for candidate, turn in zip(hand, support[:, heading].argmax(axis=1).tolist(), strict=True):
         box = candidate.box
-        others = heading - vote + candidate.proposal.heading
-        chances = _softmax(np.log(candidate.turns + 1e-3) + 1.2 * _units(box.angle + _TURN_ANGLES) @ others)
-        turn = int(chances.argmax())
-        candidate.direction = float(chances[[-1, 0, 1]].sum())
-        if turn == 0:
+        candidate.direction = float(chances[[heading - 1, heading, (heading + 1) % TURNS]].sum())
+        if turn:
+            candidate.box, candidate.settled = replace(box, angle=wrap(box.angle + _TURN_ANGLES[turn])), False
+            candidate.turns = [np.roll(look, -turn) for look in candidate.turns]
+        elif not candidate.settled:
             candidate.box = corrected(box, candidate.offsets)
             moved = np.abs(candidate.box.side_errors(box).mean(axis=1)).max() / box.size.max()
             near = moved < 0.1 and abs(wrap(candidate.box.angle - box.angle)) < 7
             candidate.settled = near or candidate.score < 0.05
-        else:
-            candidate.box = replace(box, angle=wrap(box.angle + float(_TURN_ANGLES[turn])))
-            candidate.turns = np.roll(candidate.turns, -turn)
+
+
+def _splay_cost(degrees: Floats) -> Floats:
+    """The log chance of a finger leaving its hand's direction by this much."""
+    return -((np.maximum(np.abs((degrees + 180) % 360 - 180) - 25, 0) / 18) ** 2)
+
+
+def _fit(expected_errors: Floats, zoom: float) -> float:
+    """The chance that the four sides and the angle are within tolerance, given the mean errors that were expected."""
+    limits = np.vstack([np.divide(TOLERANCE, zoom), [MAX_ANGLE_ERROR, MAX_ANGLE_ERROR]])
+    beyond = (1 + limits / expected_errors[:, None] / (_TAIL - 1)) ** -_TAIL
+    return float(np.prod(1 - beyond.mean(axis=1)))
 
 
 def _distinct(hand: list[_Candidate]) -> list[_Candidate]:
@@ -145,10 +169,6 @@ def _distinct(hand: list[_Candidate]) -> list[_Candidate]:
         if not any(better.box.holds(candidate.box.centre) for better in kept):
             kept.append(candidate)
     return kept
-
-
-def _units(angles: Floats) -> Floats:
-    return np.column_stack([np.sin(np.radians(angles)), np.cos(np.radians(angles))])
 
 
 def _sigmoid(logit: float) -> float:

@@ -67,16 +67,16 @@ class FingerNetwork(nn.Module):
             _conv(64, 96, stride=2), _Residual(96), _conv(96, 48, 1),
         )  # fmt: skip
         self.summary = nn.Sequential(nn.Flatten(), nn.Linear(48 * CLOSE_UP[0] * CLOSE_UP[1] // 32**2, 224), nn.ReLU())
-        self.head = nn.Sequential(nn.Linear(224, 192), nn.ReLU(), nn.Linear(192, 7 + TURNS + _TRAITS))
+        self.head = nn.Sequential(nn.Linear(224, 192), nn.ReLU(), nn.Linear(192, 11 + TURNS + _TRAITS))
 
     def forward(self, close_ups: Tensor) -> tuple[Tensor, ...]:
-        """For each close-up: score (1), offsets (5), fit (1), turn, and traits for the hand network."""
+        """For each close-up: score (1), offsets (5), log errors of sides and angle (5), turn, and traits."""
         grey = close_ups.float().unsqueeze(1)
         grey = grey - grey.mean((2, 3), keepdim=True)
         features = self.features(grey / ((grey * grey).mean((2, 3), keepdim=True).sqrt() + 8))
         # Half precision would round a side by a pixel or two.
         with torch.autocast(grey.device.type, enabled=False):
-            return tuple(self.head(self.summary(features.float())).split([1, 5, 1, TURNS, _TRAITS], dim=1))
+            return tuple(self.head(self.summary(features.float())).split([1, 5, 5, TURNS, _TRAITS], dim=1))
 
 
 class HandNetwork(nn.Module):

@@ -1,7 +1,7 @@
 """An endless stream of batches from annotated and synthetic slaps."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,7 +24,8 @@ _CANVASES = ((128, 128), (128, 224), (224, 128), (192, 224), (224, 192), (224, 2
 _CANVAS_CHANCES = (0.04, 0.12, 0.06, 0.2, 0.14, 0.16, 0.2, 0.08)
 _FIRST_SEED = 1 << 40
 """Far above the seeds that people give to `slapline synth`, so that its slaps are always unseen."""
-_RECENT = 192
+_RECENT = 400
+_REPEATED_FROM = 128
 
 
 @dataclass
@@ -72,3 +73,12 @@ class Batches(IterableDataset[Batch]):
         # Drawing at the model's own resolution is three times quicker, and some at 500 ppi keep it true to scans.
         ppi = STANDARD_PPI if seed % 8 == 0 else DETAIL_PPI
         return Source.of(draw_slap(seed, ppi=ppi, prints=self.prints), ppi)
+
+
+def repeated(batches: Iterable[Batch], times: int, device: str) -> Iterator[Batch]:
+    """Each batch on the device, followed by recent ones again. A GPU learns faster than its host can draw."""
+    recent: deque[Batch] = deque(maxlen=_REPEATED_FROM if times > 1 else 1)
+    for batch in batches:
+        recent.append({key: value.to(device, non_blocking=True) for key, value in batch.items()})
+        yield recent[-1]
+        yield from (recent[index] for index in torch.randint(len(recent), (times - 1,)).tolist())

@@ -14,7 +14,6 @@ from slapline.models.lite.views import (
     TURNS,
     Pyramid,
     arrangement,
-    close_up_zoom,
     offsets_to,
 )
 from slapline.slaps import STANDARD_PPI, AnnotatedSlap
@@ -57,7 +56,7 @@ def draw_example(rng: Generator, source: Source, canvas: tuple[int, int], squeez
         positions[index] = mirrored_position(finger.position) if mirror else finger.position
 
     places = np.zeros((4, ARRANGEMENT_FEATURES), np.float32)
-    if seen := [_jittered(rng, f.box.mapped(_MIRROR) if mirror else f.box, 0.4) for f in source.fingers]:
+    if seen := [_jittered(rng, f.box.mapped(_MIRROR) if mirror else f.box, 0.55) for f in source.fingers]:
         places[: len(seen)] = arrangement(seen)
     close_ups = [_close_up(rng, source, pyramid, slot, mirror) for slot in range(CLOSE_UPS)]
     return {
@@ -69,7 +68,7 @@ def draw_example(rng: Generator, source: Source, canvas: tuple[int, int], squeez
 
 
 def _place(rng: Generator, source: Source, canvas: tuple[int, int], mirror: bool, squeeze: bool) -> Floats | None:
-    angle = rng.choice([0, 90 * rng.integers(4), rng.uniform(-180, 180)], p=[0.35, 0.15, 0.5])
+    angle = rng.choice([0, 90 * rng.integers(4), rng.uniform(-180, 180)], p=[0.15, 0.25, 0.6])
     linear = rotation(angle) @ np.diag([-1 if mirror else 1, 1]) * rng.uniform(0.94, 1.06)
     room = np.array(canvas[::-1]) * OVERVIEW_SHRINK
     # The whole image if it fits, as in service. Otherwise the fingers, which may overhang as they do a platen.
@@ -91,7 +90,7 @@ def _close_up(rng: Generator, source: Source, pyramid: Pyramid, slot: int, mirro
     if fingertip:
         truth = source.fingers[slot if own else rng.integers(len(source.fingers))].box
         proposal = _jittered(rng, truth, rng.choice([0.5, 1, 2.2], p=[0.35, 0.45, 0.2]))
-        if rng.random() < (0.1 if own else 0.85):
+        if rng.random() < (0.17 if own else 0.85):
             turn = 180 if rng.random() < 0.6 else rng.uniform(-180, 180)
             proposal = replace(proposal, angle=wrap(proposal.angle + turn))
     else:
@@ -104,7 +103,6 @@ def _close_up(rng: Generator, source: Source, pyramid: Pyramid, slot: int, mirro
         "fingertip": np.float32(fingertip),
         "offsets": offsets_to(truth, proposal).astype(np.float32),
         "turn": round(wrap(truth.angle - proposal.angle) * TURNS / 360) % TURNS,
-        "zoom": np.float32(close_up_zoom(proposal)),
     }
 
 

@@ -14,7 +14,7 @@ from slapline.models.lite.export import to_bundle
 from slapline.models.lite.networks import Networks
 from slapline.models.loading import choose_device
 from slapline.synthesis.prints import read_prints
-from slapline.training.lite.batches import Batches
+from slapline.training.lite.batches import Batches, repeated
 from slapline.training.lite.losses import losses
 from slapline.training.run import Progress, Run
 
@@ -39,16 +39,15 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
         optimiser.load_state_dict(saved["optimiser"])
         step, spent = saved["step"], saved["spent"]
 
-    torch.backends.cudnn.benchmark = True
     half_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
     began, reported, checkpointed = None, spent, spent
     recent: list[torch.Tensor] = []
-    for batch in _loader(recipe, run, device, step):
+    for batch in repeated(_loader(recipe, run, device, step), recipe["repeats"], device):
         began = began or time.monotonic() - spent
         for group in optimiser.param_groups:
             group["lr"] = recipe["learning_rate"] * min((step + 1) / 100, 1, max(0.0, 1 - spent / seconds) / 0.6)
         with torch.autocast(device, torch.bfloat16, enabled=half_precision):
-            parts = losses(networks, {key: value.to(device, non_blocking=True) for key, value in batch.items()})
+            parts = losses(networks, batch)
         values = torch.stack(list(parts.values()))
         optimiser.zero_grad()
         torch.autograd.backward(values.sum())
@@ -89,7 +88,7 @@ def _optimiser(networks: Networks, weight_decay: float) -> torch.optim.Optimizer
 def _loader(recipe: Mapping[str, Any], run: Run, device: str, step: int) -> DataLoader[Any]:
     prints = read_prints(Path(recipe["prints"])) if recipe["prints"] else []
     settings = recipe["batch_size"], recipe["synthetic_share"], recipe["views_per_slap"]
-    # On a CPU the networks need every core themselves.
-    workers = len(os.sched_getaffinity(0)) - 1 if device == "cuda" else 0
+    # On a CPU the networks need every core themselves, and a child process must not share the source of `run.slaps`.
+    workers = len(os.sched_getaffinity(0)) - 1 if device == "cuda" and not run.slaps else 0
     batches = Batches(run.slaps, prints, *settings, seed=(run.seed, step))
     return DataLoader(batches, batch_size=None, num_workers=workers, pin_memory=device == "cuda", in_order=not workers)

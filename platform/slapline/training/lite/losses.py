@@ -4,14 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from slapline.geometry import MAX_ANGLE_ERROR, TOLERANCE
 from slapline.models.lite.networks import Networks
 from slapline.models.lite.proposals import TYPICAL_SIZE
 from slapline.models.lite.views import CELL, OFFSET_UNIT
 from slapline.training.lite.batches import Batch
-
-_CAUTION = 0.8
-"""Real slaps are less regular than synthetic ones, so `fit` is taught on this share of the tolerance."""
 
 
 def losses(networks: Networks, batch: Batch) -> dict[str, Tensor]:
@@ -22,8 +18,10 @@ def losses(networks: Networks, batch: Batch) -> dict[str, Tensor]:
     present = batch["positions"] > 0
     traits = traits.unflatten(0, batch["turn"].shape)[:, :4] * usable
     (labels,) = networks.hand(batch["arrangement"], traits, present[..., None].float())
+    grey, ridges = batch["overview"].unbind(1)
+    overview = torch.stack([_retoned(grey), ridges * (0.25 * torch.randn_like(ridges[:, :1, :1].float())).exp()], dim=1)
     return (
-        _proposal_losses(networks.proposal(batch["overview"]), batch)
+        _proposal_losses(networks.proposal(overview), batch)
         | _finger_losses(finger_outputs, batch)
         | {"hand": _mean(_label_loss(labels.float(), batch["positions"]), present)}
     )
@@ -58,29 +56,29 @@ def _proposal_losses(outputs: tuple[Tensor, ...], batch: Batch) -> dict[str, Ten
 
 
 def _finger_losses(outputs: list[Tensor], batch: Batch) -> dict[str, Tensor]:
-    score, offsets, fit, turns = outputs
-    fingertip, turn, zoom = (batch[key].flatten() for key in ("fingertip", "turn", "zoom"))
+    score, offsets, expected_errors, turns = outputs
+    fingertip, turn = batch["fingertip"].flatten(), batch["turn"].flatten()
     upright = fingertip * (turn == 0)
-    x, y, width, height, angle = ((offsets - batch["offsets"].flatten(0, 1)) * OFFSET_UNIT).unbind(1)
-    outside = [(height / 2 - y) * zoom, (width / 2 + x) * zoom, (height / 2 + y) * zoom, (width / 2 - x) * zoom]
-    fits = angle.abs() < MAX_ANGLE_ERROR * _CAUTION
-    for side, (inwards, outwards) in zip(outside, TOLERANCE, strict=True):
-        fits &= (side > -inwards * _CAUTION) & (side < outwards * _CAUTION)
+    x, y, width, height, angle = (offsets - batch["offsets"].flatten(0, 1)).unbind(1)
+    errors = torch.stack([height / 2 - y, width / 2 + x, height / 2 + y, width / 2 - x, angle], 1).abs() * OFFSET_UNIT
+    # Least where the expected error is the mean error.
+    surprise = (errors.detach() + 0.1) * (-expected_errors).exp() + expected_errors
     return {
         "finger": functional.binary_cross_entropy_with_logits(score[:, 0], fingertip),
-        "finger_sides": _mean(torch.stack(outside).abs().mean(0), upright) / 6,
-        "finger_angle": _mean(angle.abs(), upright) / 3,
-        "finger_turn": _mean(functional.cross_entropy(turns, turn, reduction="none"), fingertip),
-        "finger_fit": _mean(
-            functional.binary_cross_entropy_with_logits(fit[:, 0], fits.float(), reduction="none"), upright
-        ),
+        "finger_sides": _mean(errors[:, :4].mean(1), upright) / 2.5,
+        "finger_angle": _mean(errors[:, 4], upright) / 3,
+        "finger_turn": 2 * _mean(functional.cross_entropy(turns, turn, reduction="none"), fingertip),
+        "finger_error": _mean(surprise.mean(1), upright) / 2,
     }
 
 
-def _retoned(close_ups: Tensor) -> Tensor:
-    """Each close-up through another tone curve, as another scanner would give it."""
-    gamma = (torch.randn(len(close_ups), 1, 1, device=close_ups.device) * 0.25).exp()
-    return (close_ups / 255) ** gamma * 255
+def _retoned(greys: Tensor) -> Tensor:
+    """Each picture through another tone curve and with other noise, as another scanner would give it."""
+    gamma, noise = torch.randn(2, len(greys), 1, 1, device=greys.device)
+    curved = (greys / 255) ** (0.25 * gamma).exp() * 255
+    return (curved + torch.randn_like(curved) * noise.clamp(min=0) * curved.std((1, 2), keepdim=True) * 0.06).clamp(
+        0, 255
+    )
 
 
 def _label_loss(logits: Tensor, positions: Tensor) -> Tensor:
