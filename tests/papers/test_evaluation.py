@@ -123,7 +123,7 @@ def test_nfseg_scores_as_published_on_real_slaps(shared):
 
 def test_a_model_is_not_scored_on_the_subjects_it_trained_on(folder, tmp_path):
     pytest.importorskip("detectron2")
-    (recipe := tmp_path / "tiny.toml").write_text(TINY + "steps = 1")
+    (recipe := tmp_path / "tiny.toml").write_text(TINY + "steps = 1\nbatch = 1\nregions = 8\nanchor_sizes = [[26]]")
     held_out = next(name for number in range(99) if part(name := f"s{number}") is Part.TEST)
     (manifest := tmp_path / "m.csv").write_text(f"file,subject\n{folder.annotations[0].file},{held_out}", "utf-8")
     model, people = tmp_path / "model", [held_out, *(annotation.person for annotation in folder.annotations[1:])]
@@ -136,7 +136,7 @@ def test_a_model_is_not_scored_on_the_subjects_it_trained_on(folder, tmp_path):
 
 def test_cross_validation_scores_every_slap_once(folder, tmp_path):
     pytest.importorskip("detectron2")
-    (recipe := tmp_path / "tiny.toml").write_text(TINY + "steps = 1")
+    (recipe := tmp_path / "tiny.toml").write_text(TINY + "steps = 1\nbatch = 1\nregions = 8\nanchor_sizes = [[26]]")
     result = slapline("cross-validate", folder.root, "--recipe", recipe, "--folds", 2, "--out", tmp_path)
     assert "±" in result.output
     assert sum(fold["overall"]["slaps"] for fold in json.loads((tmp_path / "folds.json").read_text())["folds"]) == 12

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from slapline.fingers import Finger
+from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.exchange import read_entries
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.formats.annotations.tree import Tree, read_bytes
@@ -24,7 +25,9 @@ def boxes_in(tree: Tree, source: str) -> dict[str, tuple[Finger, ...]]:
         if source.lower().endswith(".jsonl"):
             for record in map(json.loads, filter(bytes.strip, tree.read(source).splitlines())):
                 if fingers := from_record(record).fingers:
-                    boxes[tree.image(record["source"], "")] = fingers
+                    file = tree.image(record["source"], "")
+                    # One at a time, since a tool's labels may mix hands and must then be scored as they are.
+                    boxes[file] = tuple(Annotation(file, (finger,)).fingers[0] for finger in fingers)
             return boxes
         is_coco = b'"categories"' in tree.read(source)
         format = "slapseg" if source.lower().endswith(".csv") else "coco" if is_coco else "slapline"

@@ -27,6 +27,8 @@ Boxes = Mapping[str, Sequence[Finger]]
 """Another tool's fingers, by file. A file that is left out counts as missed."""
 
 _WORST = 8
+# A box larger than a platen is no crop of a finger, and its minutiae would take minutes.
+_LONGEST_CROP_INCHES = 3.2
 
 
 def score(
@@ -88,7 +90,8 @@ def _segmented(
         found = _fingers(model, slap, ppi, annotation)
         outcomes.append(Outcome.of(annotation, found, ppi))
         if with_templates and annotation.subject:
-            for finger, crop in zip(found, crop_fingers(slap.pixels, found), strict=True):
+            usable = [finger for finger in found if finger.box.size.max() <= _LONGEST_CROP_INCHES * ppi]
+            for finger, crop in zip(usable, crop_fingers(slap.pixels, usable), strict=True):
                 templates[index, finger.position] = minutiae(crop, ppi)
         on_progress((index + 1) / len(folder))
     return outcomes, templates

@@ -1,12 +1,12 @@
 """What is known of one slap image, and its entry in labels.json."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import PurePosixPath
 from typing import Any, Self
 
 from slapline.fingers import POSITIONS, Finger, Hand
+from slapline.formats import limits
 from slapline.geometry import Box, wrap
 from slapline.results import InputError
 
@@ -44,8 +44,9 @@ class Annotation:
         if len({Hand.of(position) for position in self.positions}) > 1:
             return f"has positions {sorted(self.positions)}, which no one slap holds"
         for finger in self.fingers:
-            if not all(map(math.isfinite, asdict(finger.box).values())) or min(finger.box.width, finger.box.height) < 1:
-                return f"has a box without a size at position {finger.position}"
+            box = finger.box
+            if not (all(abs(value) <= limits.SIDE for value in asdict(box).values()) and box.size.min() >= 1):
+                return f"has an empty, endless or unreadable box at position {finger.position}"
         if self.ppi is not None and not 100 <= self.ppi <= 4000:
             return f"gives {self.ppi:g} ppi, which no scanner has"
         return None
