@@ -78,6 +78,11 @@ def test_an_import_without_annotations_keeps_the_files_for_another_try(admin, ag
     assert ok(admin.post(f"batches/{batch.id}/import", json={}))["waiting"] == "No chores worker is running."
     work()
     assert current(batch).ok == 1
+    assert ok(admin.post(f"batches/{batch.id}/import", json={}))["state"] == "done"
+
+    send(batch, {"late.png": new_png()})
+    assert refusal(admin.post(f"batches/{batch.id}/import", json={})) == "already_imported"
+    assert "came after the import" in admin.get(f"/batches/{batch.id}").text
 
 
 def test_an_interrupted_import_goes_on_and_doubles_nothing(agency_id, monkeypatch):

@@ -20,7 +20,9 @@ from tests.web import site
 
 def contents(dataset):
     with transaction() as session:
-        return {int(each.file): each for each in dataset_slaps.folder(session, dataset["id"]).annotations}
+        return {
+            dataset_slaps.slap_of(each.file): each for each in dataset_slaps.folder(session, dataset["id"]).annotations
+        }
 
 
 def freeze(admin, **options):

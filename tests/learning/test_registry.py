@@ -8,6 +8,7 @@ from sqlalchemy import Text, cast, func, select, update
 
 from slapline.models.bundle import Bundle
 from slapline.services import fleet, serving
+from slapline.services.dataset_slaps import slap_of
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
 from slapline.store.tables.jobs import Worker
@@ -122,7 +123,7 @@ def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id
 
     def cases():
         return {
-            int(case["file"]): case["picture"]
+            slap_of(case["file"]): case["picture"]
             for case in ok(admin.get(f"{path}/report"))["models"]["peer (file)"]["worst"]
         }
 

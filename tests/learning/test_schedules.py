@@ -41,7 +41,7 @@ def test_rescoring_is_skipped_until_something_new_is_annotated(admin, agency_id)
     assert outcome_of_next_time(admin) == "Skipped. Nothing new was annotated since its last run."
     imported(agency_id, folder_of(subjects("test", 1)))
     assert outcome_of_next_time(admin) == "Started evaluation 2."
-    ok(admin.post("evaluations/2/cancel"))
+    assert ok(admin.post("evaluations/2/cancel"))["state"] == "cancelled"
     assert outcome_of_next_time(admin) == "Started evaluation 3."
 
 

@@ -154,3 +154,4 @@ def test_a_slap_that_is_deleted_during_a_run_is_left_out_of_the_rest(admin, batc
     monkeypatch.setattr(dispatch, "train", train)
     work("train")
     assert (sizes, stored_run().job.state) == ([4, 3], "done")
+    assert ok(admin.get("deletions"))["items"][0]["models"] == ["the model of run 1"]

@@ -36,6 +36,6 @@ def _curve(name: str, values: Sequence[tuple[LossPoint, float]]) -> Curve:
 
 
 def _rounded_up(value: float) -> float:
-    """To one significant digit."""
-    unit = 10.0 ** math.floor(math.log10(value)) if value > 0 else 1.0
+    """To two significant digits."""
+    unit = 10.0 ** math.floor(math.log10(value) - 1) if value > 0 else 1.0
     return unit * max(1, math.ceil(value / unit))

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from slapline.formats.annotations import exchange
@@ -17,19 +17,25 @@ from slapline.services import audit, batches, datasets, jobs, slaps
 from slapline.services.accounts import Caller
 from slapline.services.errors import ConflictError
 from slapline.store.database import transaction
-from slapline.store.tables.batches import Batch
+from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.datasets import DatasetItem
-from slapline.store.tables.jobs import UNFINISHED, Job, Queue
+from slapline.store.tables.jobs import Job, JobState, Queue
 from slapline.store.tables.slaps import StoredSlap
 
 IMPORT = "import_annotations"
 
 
 def start_import(session: Session, batch: Batch, format: str | None = None) -> Job:
-    """Read the annotations among the files that an annotated batch holds. Asking twice starts one import."""
+    """Read the annotations among the files that an annotated batch holds. Asking twice starts one import.
+
+    There is no second one after a success, since the annotation files and the manifest are gone by then.
+    """
     if not batches.lock_unless_cancelled(session, batch.id).annotated:
         raise ConflictError("not_annotated", "This batch was not made for annotated slaps.")
-    if (latest := latest_import(session, batch)) and latest.state in UNFINISHED:
+    latest = latest_import(session, batch)
+    if latest and latest.state == JobState.DONE and holds_files(session, batch):
+        raise ConflictError("already_imported", "This batch has been imported. Make a new import for more files.")
+    if latest and latest.state not in (JobState.FAILED, JobState.CANCELLED):
         return latest
     return jobs.enqueue(session, IMPORT, Queue.CHORES, {"format": format}, agency_id=batch.agency_id, batch_id=batch.id)
 
@@ -38,6 +44,10 @@ def latest_import(session: Session, batch: Batch) -> Job | None:
     return session.scalar(
         select(Job).where(Job.batch_id == batch.id, Job.kind == IMPORT).order_by(Job.id.desc()).limit(1)
     )
+
+
+def holds_files(session: Session, batch: Batch) -> bool:
+    return session.scalars(select(exists().where(File.batch_id == batch.id, File.outcome == FileOutcome.HELD))).one()
 
 
 def imports(session: Session, agency_id: int, limit: int) -> Sequence[Batch]:

@@ -40,10 +40,19 @@ def unseen(session: Session, part: Part | None, models: Iterable[str]) -> list[C
     ]
 
 
+def file_of(slap_id: int) -> str:
+    """What the engine calls a slap. Its real name may be a person's, and another agency's."""
+    return f"slap {slap_id}"
+
+
+def slap_of(file: str) -> int:
+    return int(file.removeprefix("slap "))
+
+
 def folder(session: Session, dataset_id: int, *which: ColumnElement[bool]) -> AnnotatedFolder:
-    """Its files are named by the slaps' ids. Two agencies may use one name for different subjects."""
+    """Two agencies may use one name for different subjects."""
     annotations = [
-        Annotation.from_json(str(slap_id), entry | {"subject": subject and f"{agency_id}/{subject}"})
+        Annotation.from_json(file_of(slap_id), entry | {"subject": subject and f"{agency_id}/{subject}"})
         for slap_id, subject, entry, agency_id in session.execute(
             items(dataset_id, *which).order_by(DatasetItem.slap_id)
         )
@@ -54,7 +63,7 @@ def folder(session: Session, dataset_id: int, *which: ColumnElement[bool]) -> An
 def _read(root: Path, file: str) -> tuple[Grey, float | None]:
     with transaction() as session:
         row = session.scalar(
-            select(StoredSlap).where(StoredSlap.id == int(file), SHARED).options(defer(StoredSlap.fingers))
+            select(StoredSlap).where(StoredSlap.id == slap_of(file), SHARED).options(defer(StoredSlap.fingers))
         )
     if row is None:
         raise Postponed("One of its slaps was deleted or withdrawn.", 0)

@@ -29,6 +29,7 @@ from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import File
 from slapline.store.tables.datasets import Dataset, DatasetItem, ImportedAnnotation
+from slapline.store.tables.jobs import UNFINISHED, Job
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation, Schedule, TrainingRun
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
@@ -151,7 +152,10 @@ def remove(session: Session, dataset: Dataset) -> None:
 
 
 def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -> list[str]:
-    """The models that learned from any of these slaps, themselves or through a model that they were tuned from."""
+    """The models that learned from any of these slaps, themselves or through a model that they were tuned from.
+
+    A run under way may have read them too, and is listed in its model's place.
+    """
     # A dataset holds only one of the copies of an image.
     images = (
         select(func.concat(File.sha256, "/", StoredSlap.record))
@@ -161,4 +165,11 @@ def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -
     holding = select(DatasetItem.dataset_id).where(DatasetItem.image.in_(images), DatasetItem.part == Part.TRAIN)
     datasets = set(session.scalars(holding.distinct()))
     lineages = session.execute(select(Model.name, Model.lineage).order_by(Model.created_at))
-    return [name for name, lineage in lineages if datasets.intersection(lineage)]
+    models = [name for name, lineage in lineages if datasets.intersection(lineage)]
+    begun = TrainingRun.dataset_id.in_(datasets) & (Job.attempts > 0)
+    runs = (
+        select(TrainingRun.id)
+        .join(Job)
+        .where(Job.state.in_(UNFINISHED), TrainingRun.folds.is_(None), begun | TrainingRun.start.in_(models))
+    )
+    return [*models, *(f"the model of run {run}" for run in session.scalars(runs))]

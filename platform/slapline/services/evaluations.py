@@ -57,7 +57,10 @@ def add_tool(session: Session, evaluation: Evaluation, file_name: str, content: 
 
 def tool_boxes(session: Session, evaluation: Evaluation) -> dict[str, tuple[Finger, ...]]:
     rows = session.scalars(select(ToolBoxes).where(ToolBoxes.evaluation_id == evaluation.id))
-    return {str(row.slap_id): from_record({"status": "ok", "fingers": row.fingers}).fingers for row in rows}
+    return {
+        dataset_slaps.file_of(row.slap_id): from_record({"status": "ok", "fingers": row.fingers}).fingers
+        for row in rows
+    }
 
 
 def needs(session: Session, models: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from slapline.store.tables.slaps import StoredSlap
 
 def save(session: Session, evaluation: Evaluation, report: Report, charts: Mapping[str, bytes]) -> None:
     cases = [
-        WorstCase(evaluation_id=evaluation.id, slap_id=int(case["file"]), model=name, case=case)
+        WorstCase(evaluation_id=evaluation.id, slap_id=dataset_slaps.slap_of(case["file"]), model=name, case=case)
         for name, scores in report["models"].items()
         for case in scores["worst"]
     ]
@@ -28,7 +28,6 @@ def save(session: Session, evaluation: Evaluation, report: Report, charts: Mappi
 
 
 def read(session: Session, evaluation: Evaluation) -> Report:
-    """A worst case's `file` is its slap's id."""
     if evaluation.report is None:
         raise ConflictError("no_report", f"The evaluation is {evaluation.job.state}, and has no report.")
     cases = _worst_cases(session, evaluation)

@@ -64,10 +64,11 @@ class DatasetForm(FlaskForm):  # type: ignore[misc]
 
 
 @blueprint.app_context_processor
-def _for_batch_pages() -> dict[str, Any]:
+def _for_templates() -> dict[str, Any]:
     return {
         "annotation_formats": FORMATS,
         "latest_import": lambda batch: annotations.latest_import(db(), batch),
+        "holds_files": lambda batch: annotations.holds_files(db(), batch),
         "waiting": waiting,
     }
 
@@ -117,6 +118,7 @@ def new_import() -> ResponseReturnValue:
 @blueprint.post("/batches/<int:batch_id>/import")
 @allow(Role.AGENCY_ADMIN)
 def start_import(batch_id: int) -> ResponseReturnValue:
-    annotations.start_import(db(), own_batch(batch_id), request.form.get("format") or None)
+    chosen = request.form.get("format")
+    annotations.start_import(db(), own_batch(batch_id), chosen if chosen in FORMATS else None)
     db().commit()
     return redirect(url_for("batches.show", batch_id=batch_id), 303)

@@ -13,9 +13,10 @@ from slapline.formats.annotations.tree import Tree
 from slapline.formats.archives import InputFile
 from slapline.formats.images import encode_image
 from slapline.results import InputError, Reason, Result, Status
-from slapline.services import backlog, corrections, intake, outcomes
+from slapline.services import backlog, corrections, intake, outcomes, progress
 from slapline.services.leases import Lease, Postponed
 from slapline.services.outcomes import Outcome
+from slapline.services.progress import Phase
 from slapline.slaps import STANDARD_PPI, Slap
 from slapline.store import keys, objects
 from slapline.store.database import transaction
@@ -43,8 +44,6 @@ def run(lease: Lease) -> None:
     """Each chunk of images commits by itself, so another attempt goes on where this one stopped."""
     batch, files = _contents(lease.job)
     held = [file for file in files if file.outcome == FileOutcome.HELD]
-    if not held:
-        return
     by_name = {file.name: file for file in files}
     tree = Tree(list(by_name), lambda name: _read(lease, by_name[name]))
     annotations, faults = read_annotations(tree, lease.job.payload["format"])
@@ -68,13 +67,16 @@ def run(lease: Lease) -> None:
 
 def _contents(job: Job) -> tuple[Batch, Sequence[File]]:
     with transaction(patient=True) as session:
+        batch = session.get_one(Batch, job.batch_id)
+        if progress.of(session, [batch])[batch.id].phase == Phase.UPLOADING:
+            raise Postponed("Its files are still being uploaded.", 1)
         unpacking = exists().where(Job.batch_id == job.batch_id, Job.kind == "ingest", Job.state.in_(UNFINISHED))
         if session.scalar(select(unpacking)):
             raise Postponed("Its archives are still being unpacked.", 1)
         # An image that an earlier attempt refused must not now pass for one that was never sent.
         sent = File.key.is_not(None) | ((File.outcome == FileOutcome.FAILED) & File.sha256.is_not(None))
         files = session.scalars(select(File).where(File.batch_id == job.batch_id, sent).order_by(File.id)).all()
-        return session.get_one(Batch, job.batch_id), files
+        return batch, files
 
 
 def _read(lease: Lease, file: File) -> bytes:
