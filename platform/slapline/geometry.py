@@ -64,6 +64,11 @@ class Box:
     angle: float
 
     @classmethod
+    def at(cls, centre: ArrayLike, size: ArrayLike, angle: float) -> Self:
+        (cx, cy), (width, height) = np.asarray(centre, dtype=float).tolist(), np.asarray(size, dtype=float).tolist()
+        return cls(cx, cy, width, height, wrap(float(angle)))
+
+    @classmethod
     def from_corners(cls, corners: ArrayLike) -> Self:
         """The box nearest to four points in the order of `corners`."""
         points = np.asarray(corners, dtype=np.float64).reshape(4, 2)
@@ -77,9 +82,7 @@ class Box:
         """The smallest box at `angle` that holds the points, of shape (n, 2)."""
         upright = np.asarray(points, dtype=np.float64) @ rotation(angle)
         low, high = upright.min(axis=0), upright.max(axis=0)
-        cx, cy = (rotation(angle) @ (low + high) / 2).tolist()
-        width, height = (high - low).tolist()
-        return cls(cx, cy, width, height, wrap(float(angle)))
+        return cls.at(rotation(angle) @ (low + high) / 2, high - low, angle)
 
     @property
     def size(self) -> Floats:

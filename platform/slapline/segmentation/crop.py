@@ -46,4 +46,4 @@ def _claim(neighbour: Box, points: Floats, own: Floats) -> Floats:
 def _distance(box: Box, points: Floats) -> Floats:
     """1 on the outline of a finger that has the box's width, a round tip, and no end towards the palm."""
     x, y = np.moveaxis(box.to_upright(points) / (box.size / 2), -1, 0)
-    return np.cbrt(np.abs(x * x * x) - np.minimum(y * y * y, 0))
+    return np.asarray(np.cbrt(np.abs(x * x * x) - np.minimum(y * y * y, 0)))

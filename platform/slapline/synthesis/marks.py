@@ -27,7 +27,7 @@ class Marks:
         self.layer: Grey = np.zeros((round(size[1] * scale), round(size[0] * scale)), np.uint8)
 
     def ink(self) -> Field:
-        return as_field(cv2.GaussianBlur(self.layer, (3, 3), self.scale)) / 255
+        return as_field(cv2.GaussianBlur(self.layer, (3, 3), self.scale)) / np.float32(255)
 
     def card(self, hand: Hand) -> None:
         rng, (width, height) = self.rng, self.size
@@ -39,9 +39,9 @@ class Marks:
             self._line(np.array([[0, 0], [rng.normal(0, 5), height]]) + np.array([width * rng.normal(0.5, 0.03), 0]), 4)
         if rng.random() < 0.85:
             y = rng.uniform(30, 100) if rng.random() < 0.6 else height - rng.uniform(10, 110)
-            self._text(_CAPTIONS[hand], rng.uniform(-0.03, 0.25) * width, y, rng.uniform(26, 50))
+            self._text(_CAPTIONS[hand], np.array([rng.uniform(-0.03, 0.25) * width, y]), rng.uniform(26, 50))
         if rng.random() < 0.15:
-            self._text(self._letters(25), *rng.uniform(0, self.size) - (200, 0), rng.uniform(20, 70))
+            self._text(self._letters(25), rng.uniform(0, self.size) - (200, 0), rng.uniform(20, 70))
         if rng.random() < 0.2:
             self._number_boxes()
         if rng.random() < 0.4:
@@ -84,7 +84,7 @@ class Marks:
                 self.layer, centre.tolist(), axes.tolist(), rng.normal(0, 40), 0, 360, (rng.uniform(0, 255),), -1
             )
         for _ in range(rng.integers(12)):
-            self._text(self._letters(40), *rng.uniform(0, self.size) - (400, 0), rng.uniform(15, 120))
+            self._text(self._letters(40), rng.uniform(0, self.size) - (400, 0), rng.uniform(15, 120))
 
     def _handwriting(self) -> None:
         rng = self.rng
@@ -103,7 +103,7 @@ class Marks:
         for index in range(rng.integers(2, 11)):
             frame = (np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) + np.array([index, 0])) * cell @ turn.T + origin
             self._line(frame, pen)
-            self._text(str(rng.integers(10)), *frame[3] + (18, -22), rng.uniform(70, 110))
+            self._text(str(rng.integers(10)), frame[3] + (18, -22), rng.uniform(70, 110))
 
     def _rule(self, edge: int, inset: float, pen: float, shade: float = 240) -> None:
         axis, far = divmod(edge, 2)
@@ -115,9 +115,9 @@ class Marks:
         thickness = max(1, round(pen * self.scale))
         cv2.polylines(self.layer, [self._pixels(points)], False, (shade,), thickness, cv2.LINE_AA)
 
-    def _text(self, text: str, x: float, y: float, height: float) -> None:
+    def _text(self, text: str, start: Floats, height: float) -> None:
         font, size = _FONTS[self.rng.integers(len(_FONTS))], height * self.scale
-        thickness, origin = max(1, round(size * self.rng.uniform(0.05, 0.18))), self._pixels(np.array([x, y])).tolist()
+        thickness, origin = max(1, round(size * self.rng.uniform(0.05, 0.18))), self._pixels(start).tolist()
         cv2.putText(self.layer, text, origin, font, size / 24, (self.rng.uniform(170, 255),), thickness, cv2.LINE_AA)
 
     def _letters(self, most: int) -> str:

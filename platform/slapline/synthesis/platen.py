@@ -39,7 +39,7 @@ class Touch:
     @classmethod
     def draw(cls, rng: Generator, card: bool, plain: bool) -> Self:
         """Unless `plain`, two hands in five print faint, dry or very dark."""
-        trouble = "" if plain else rng.choice(["", "faint", "dry", "dark"], p=[0.58, 0.14, 0.15, 0.13])
+        trouble = "" if plain else str(rng.choice(["", "faint", "dry", "dark"], p=[0.58, 0.14, 0.15, 0.13]))
         pressure = {"dry": rng.uniform(-1, -0.5), "dark": rng.uniform(0.5, 1.3)}.get(trouble, rng.normal(0.05, 0.25))
         darkness = {"faint": 0.06 * 6.5 ** rng.random(), "dark": rng.uniform(0.8, 1)}.get(trouble, rng.uniform(0.5, 1))
         return cls(

@@ -82,14 +82,14 @@ class Skin:
         """What earlier hands left on the glass."""
         rng = self.platen.rng
         for _ in range(rng.integers(1, 4)):
-            box = Box(*rng.uniform(0, self.platen.size), *rng.uniform((150, 200), (320, 480)), rng.normal(0, 20))
+            box = Box.at(rng.uniform(0, self.platen.size), rng.uniform((150, 200), (320, 480)), rng.normal(0, 20))
             faint = self.touch.darkness * rng.uniform(0.04, 0.16)
             self.platen.press(self._lower_joint(box), replace(self.touch.varied(rng, 0.5), darkness=faint, sweat=0))
 
     def press_palm(self) -> None:
         rng, (width, height) = self.platen.rng, self.platen.size
         for _ in range(rng.integers(3, 7)):
-            box = Box(*rng.uniform(0.2, 0.8, 2) * (width, height), *rng.uniform(400, 1000, 2), rng.uniform(-180, 180))
+            box = Box.at(rng.uniform(0.2, 0.8, 2) * (width, height), rng.uniform(400, 1000, 2), rng.uniform(-180, 180))
             self.platen.press(self._lower_joint(box), self.touch.varied(rng))
 
     def _fingertip(self, box: Box, position: int) -> Patch:
@@ -104,7 +104,7 @@ class Skin:
             ridges, zoom = self._part_of(ridges) if partial else ridges, self._zoom()
             size = (max(box.width, zoom * ridges.shape[1]), max(box.height, 0.9 * zoom * ridges.shape[0]))
             return Patch(box, fingertip_outline(rng), ridges, size, lean, fingertip=True)
-        real, printed = self.prints[rng.integers(len(self.prints))], rng.random() < 0.55
+        real, printed = self.prints[int(rng.integers(len(self.prints)))], rng.random() < 0.55
         texture = self._sampled(real.ink if printed else real.ridges)[:, side]
         if real.outline is None or partial or rng.random() < 0.25:
             texture, margin = (self._part_of(texture), 0.15) if partial else (texture, 0.3)
@@ -140,7 +140,7 @@ class Skin:
         rng = self.platen.rng
         if self.prints and rng.random() < 0.55:
             # Were only fingertips real, a model would take any real skin for one. Near the crease both look alike.
-            real, printed = self.prints[rng.integers(len(self.prints))], rng.random() < 0.5
+            real, printed = self.prints[int(rng.integers(len(self.prints)))], rng.random() < 0.5
             rows, columns = real.ink.shape
             top = int(rows * rng.uniform(0.6, 0.74))
             strip = (real.ink if printed else real.ridges)[top : int(rows * 0.9), columns // 4 : -columns // 4]

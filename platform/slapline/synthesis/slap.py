@@ -66,7 +66,10 @@ def draw_slap(
     skin = Skin(platen, Touch.draw(rng, card, plain), sitting.size, prints, seed // _SEEDS_PER_STOCK)
     fingers = skin.press_fingers(layout, plain)
     if not plain and rng.random() < (0.4 if card else 0.15):
-        skin.press_neighbours(layout.fingers) if card else skin.press_residue()
+        if card:
+            skin.press_neighbours(layout.fingers)
+        else:
+            skin.press_residue()
     marks = Marks(rng, platen.size, scale)
     if card or rng.random() < 0.3:
         marks.dirt()

@@ -152,7 +152,7 @@ def _correct(hand: list[_Candidate]) -> None:
 
 def _splay_cost(degrees: Floats) -> Floats:
     """The log chance of a finger leaving its hand's direction by this much."""
-    return -((np.maximum(np.abs((degrees + 180) % 360 - 180) - 25, 0) / 18) ** 2)
+    return np.asarray(-np.square(np.maximum(np.abs((degrees + 180) % 360 - 180) - 25, 0) / 18))
 
 
 def _fit(expected_errors: Floats, zoom: float) -> float:

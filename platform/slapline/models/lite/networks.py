@@ -46,7 +46,7 @@ class ProposalNetwork(nn.Module):
 
     def forward(self, overview: Tensor) -> tuple[Tensor, ...]:
         """For each cell: score (1), centre and log size (4), direction (2), doubled direction (2), labels (10)."""
-        grey, ridges = (overview.float() / 255).split(1, dim=1)
+        grey, ridges = (overview.float() / 255).chunk(2, dim=1)
         fine = self.fine(torch.cat([2 - 2 * grey, 2 * ridges.sqrt()], dim=1))
         middle = self.middle(fine)
         middle = middle + functional.interpolate(self.to_middle(self.whole(middle)), scale_factor=2)

@@ -44,7 +44,8 @@ class Pyramid:
         grey = _shrunk(detail, 0.5)
         ridges = cv2.absdiff(detail, cv2.resize(grey, detail.shape[::-1]))
         coarse = np.asarray(cv2.merge([grey, _shrunk(cv2.convertScaleAbs(ridges, alpha=3), 0.5)]), dtype=np.uint8)
-        return cls(detail, coarse, int(np.percentile(grey[::5, ::5], 75)))
+        greys = np.sort(grey[::5, ::5], axis=None, kind="stable")
+        return cls(detail, coarse, int(greys[len(greys) * 3 // 4]))
 
     def overview(self, placement: Floats, shape: tuple[int, int]) -> Grey:
         """Shape (2, rows, columns): the whole slap, moved by the 2x3 `placement` and then shrunk."""
@@ -56,7 +57,7 @@ class Pyramid:
         """The proposed finger upright, at a scale that follows its size."""
         rows, columns = CLOSE_UP
         zoom = close_up_zoom(box)
-        window = Box(*box.to_image([0, _SHOWN_BELOW * zoom]), columns * zoom, rows * zoom, box.angle)
+        window = Box.at(box.to_image([0, _SHOWN_BELOW * zoom]), (columns * zoom, rows * zoom), box.angle)
         to_detail = for_opencv(window.scaled(DETAIL_PPI / STANDARD_PPI).upright_map(columns, rows))
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         view = cv2.warpAffine(self.detail, to_detail, (columns, rows), flags=flags, borderValue=(self.paper,))
@@ -72,7 +73,7 @@ def offsets_to(truth: Box, proposal: Box) -> Floats:
     """What the finger network should answer: the centre, the size and the turn of `truth` in the close-up."""
     zoom = close_up_zoom(proposal)
     centre, size = proposal.to_upright(truth.centre) / zoom, truth.size / zoom - (100, 150)
-    return np.array([*centre, *size, wrap(truth.angle - proposal.angle)]) / OFFSET_UNIT
+    return np.divide([*centre, *size, wrap(truth.angle - proposal.angle)], OFFSET_UNIT, dtype=np.float64)
 
 
 def corrected(proposal: Box, offsets: Floats) -> Box:
@@ -85,7 +86,7 @@ def corrected(proposal: Box, offsets: Floats) -> Box:
 
 def arrangement(boxes: Sequence[Box]) -> NDArray[np.float32]:
     """A row for each finger: its place, crease, size and angle in the upright hand."""
-    hand = Box(*np.mean([box.centre for box in boxes], axis=0), 0, 0, mean_angle([box.angle for box in boxes]))
+    hand = Box.at(np.mean([box.centre for box in boxes], axis=0), (0, 0), mean_angle([box.angle for box in boxes]))
     rows = [
         [*hand.to_upright([box.centre, box.to_image([0, box.height / 2])]).ravel() / 300,
          box.width / 70 - 4, box.height / 100 - 4, wrap(box.angle - hand.angle) / 10]

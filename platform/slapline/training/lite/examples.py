@@ -69,12 +69,12 @@ def draw_example(rng: Generator, source: Source, canvas: tuple[int, int], squeez
 
 def _place(rng: Generator, source: Source, canvas: tuple[int, int], mirror: bool, squeeze: bool) -> Floats | None:
     angle = rng.choice([0, 90 * rng.integers(4), rng.uniform(-180, 180)], p=[0.15, 0.25, 0.6])
-    linear = rotation(angle) @ np.diag([-1 if mirror else 1, 1]) * rng.uniform(0.94, 1.06)
+    linear = rotation(float(angle)) @ np.diag([-1 if mirror else 1, 1]) * rng.uniform(0.94, 1.06)
     room = np.array(canvas[::-1]) * OVERVIEW_SHRINK
     # The whole image if it fits, as in service. Otherwise the fingers, which may overhang as they do a platen.
-    points = Box(*source.size / 2, *source.size, 0).corners() @ linear.T
+    points = Box.at(source.size / 2, source.size, 0).corners() @ linear.T
     if (np.ptp(points, axis=0) > room).any():
-        boxes = [finger.box.grown(-25) for finger in source.fingers] or [Box(*source.size / 2, 600, 600, 0)]
+        boxes = [finger.box.grown(-25) for finger in source.fingers] or [Box.at(source.size / 2, (600, 600), 0)]
         points = np.concatenate([box.corners() for box in boxes]) @ linear.T
     fit = (room / np.ptp(points, axis=0)).min()
     if fit < 1:
@@ -89,7 +89,7 @@ def _close_up(rng: Generator, source: Source, pyramid: Pyramid, slot: int, mirro
     fingertip = own or (bool(source.fingers) and rng.random() < 0.45)
     if fingertip:
         truth = source.fingers[slot if own else rng.integers(len(source.fingers))].box
-        proposal = _jittered(rng, truth, rng.choice([0.5, 1, 2.2], p=[0.35, 0.45, 0.2]))
+        proposal = _jittered(rng, truth, float(rng.choice([0.5, 1, 2.2], p=[0.35, 0.45, 0.2])))
         if rng.random() < (0.17 if own else 0.85):
             turn = 180 if rng.random() < 0.6 else rng.uniform(-180, 180)
             proposal = replace(proposal, angle=wrap(proposal.angle + turn))
@@ -121,8 +121,8 @@ def _decoy(rng: Generator, source: Source) -> Box:
             finger = source.fingers[rng.integers(len(source.fingers))].box
             below = finger.to_image([rng.normal(0, 20), finger.height / 2 + finger.width * rng.uniform(0.55, 2.4)])
             angle = finger.angle + 180 * (rng.random() < 0.3)
-            decoy = _jittered(rng, Box(*below, finger.width * 0.9, finger.width * rng.uniform(1, 1.6), angle), 2)
+            decoy = _jittered(rng, Box.at(below, (finger.width * 0.9, finger.width * rng.uniform(1, 1.6)), angle), 2)
         else:
-            decoy = Box(*rng.uniform(0, source.size), *rng.uniform((140, 180), (340, 500)), rng.uniform(-180, 180))
+            decoy = Box.at(rng.uniform(0, source.size), rng.uniform((140, 180), (340, 500)), rng.uniform(-180, 180))
         if not any(f.box.grown(60).holds(decoy.centre) for f in source.fingers) or rng.random() < 0.001:
             return decoy

@@ -1,7 +1,6 @@
 """The training loop. Its schedule follows the clock, so a run uses the minutes that it is given on any hardware."""
 
 import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,15 @@ from slapline.models.loading import choose_device
 from slapline.synthesis.prints import read_prints
 from slapline.training.lite.batches import Batches, repeated
 from slapline.training.lite.losses import losses
-from slapline.training.run import Progress, Run
+from slapline.training.pace import Pace
+from slapline.training.run import Run
 
-_REPORT_SECONDS = 3
-_CHECKPOINT_SECONDS = 30
+_WARM_UP_STEPS = 100
+_DECAY_SHARE = 0.6
 
 
 def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
-    device, seconds = choose_device(), 60 * (run.minutes or recipe["minutes"])
+    device, minutes = choose_device(), run.minutes or recipe["minutes"]
     torch.manual_seed(run.seed)
     networks = Networks()
     if run.start:
@@ -32,50 +32,22 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
     # Small batches would only spoil the statistics that batch normalisation gathered in the long run.
     networks.train(run.start is None or recipe["batch_size"] >= 32)
     optimiser = _optimiser(networks, recipe["weight_decay"])
-    step, spent = 0, 0.0
-    if run.checkpoint.exists():
-        saved = torch.load(run.checkpoint, map_location=device, weights_only=True)
-        networks.load_state_dict(saved["networks"])
-        optimiser.load_state_dict(saved["optimiser"])
-        step, spent = saved["step"], saved["spent"]
-
+    pace = Pace(run, networks, optimiser, minutes)
     half_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    began, reported, checkpointed = None, spent, spent
-    recent: list[torch.Tensor] = []
-    for batch in repeated(_loader(recipe, run, device, step), recipe["repeats"], device):
-        began = began or time.monotonic() - spent
+    for batch in pace.over(repeated(_loader(recipe, run, device, pace.step), recipe["repeats"], device)):
         for group in optimiser.param_groups:
-            group["lr"] = recipe["learning_rate"] * min((step + 1) / 100, 1, max(0.0, 1 - spent / seconds) / 0.6)
+            group["lr"] = recipe["learning_rate"] * min(
+                (pace.step + 1) / _WARM_UP_STEPS, 1, (1 - pace.done) / _DECAY_SHARE
+            )
         with torch.autocast(device, torch.bfloat16, enabled=half_precision):
             parts = losses(networks, batch)
-        values = torch.stack(list(parts.values()))
         optimiser.zero_grad()
-        torch.autograd.backward(values.sum())
+        torch.autograd.backward(torch.stack(list(parts.values())).sum())
         torch.nn.utils.clip_grad_norm_(networks.parameters(), 10)
         optimiser.step()
-        recent.append(values.detach())
-        step, spent = step + 1, time.monotonic() - began
-
-        finished = spent >= seconds
-        if finished or spent - reported >= _REPORT_SECONDS:
-            means = dict(zip(parts, torch.stack(recent).mean(0).tolist(), strict=True))
-            run.on_progress(Progress(step, min(1, spent / seconds), max(0, seconds - spent), means))
-            recent, reported = [], spent
-        if finished:
-            break
-        if spent - checkpointed >= min(_CHECKPOINT_SECONDS, seconds / 4):
-            state = {
-                "networks": networks.state_dict(),
-                "optimiser": optimiser.state_dict(),
-                "step": step,
-                "spent": spent,
-            }
-            partial = run.checkpoint.with_name(f"{run.checkpoint.name}.part")
-            torch.save(state, partial)
-            run.on_checkpoint(partial.replace(run.checkpoint))
-            checkpointed = spent
+        pace.record(parts)
     return to_bundle(
-        networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": seconds / 60, "steps": step}
+        networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": minutes, "steps": pace.step}
     )
 
 

@@ -75,10 +75,9 @@ def _finger_losses(outputs: list[Tensor], batch: Batch) -> dict[str, Tensor]:
 def _retoned(greys: Tensor) -> Tensor:
     """Each picture through another tone curve and with other noise, as another scanner would give it."""
     gamma, noise = torch.randn(2, len(greys), 1, 1, device=greys.device)
-    curved = (greys / 255) ** (0.25 * gamma).exp() * 255
-    return (curved + torch.randn_like(curved) * noise.clamp(min=0) * curved.std((1, 2), keepdim=True) * 0.06).clamp(
-        0, 255
-    )
+    curved: Tensor = (greys / 255) ** (0.25 * gamma).exp() * 255
+    grain = torch.randn_like(curved) * noise.clamp(min=0) * curved.std((1, 2), keepdim=True) * 0.06
+    return torch.clamp(curved + grain, 0, 255)
 
 
 def _label_loss(logits: Tensor, positions: Tensor) -> Tensor:
