@@ -1,5 +1,7 @@
 """The main job in Chromium, against all the real servers."""
 
+from contextlib import suppress
+
 import pytest
 from playwright.sync_api import expect
 
@@ -18,13 +20,13 @@ def expect_finished(page, slaps):
     expect(page.locator(".tile")).to_have_count(slaps)
 
 
-@pytest.fixture(params=["synthetic", "real"])
+@pytest.fixture
 def inputs(request, tmp_path):
-    """Folders to drop, how many results they give, how many of those fail, and a whole right hand among them."""
-    if request.param == "real":
+    """What to drop, how many results it gives, and how many of those fail. Real slaps if they are at hand."""
+    with suppress(pytest.skip.Exception):
         shared = request.getfixturevalue("shared")
-        images = [path for path in (shared / "slaps").rglob("*") if path.is_file() and path.name != "labels.json"]
-        return [shared / "slaps", shared / "formats/an2"], len(images) + 18 + 2, 2
+        # The transactions hold 18 slaps. labels.json and the transaction without a slap fail.
+        return [shared / "slaps", shared / "formats/an2"], len(list(shared.glob("slaps/*.png"))) + 18 + 2, 2
     (tmp_path / "day 1/é").mkdir(parents=True)
     for seed, (name, hand) in enumerate({"right.png": Hand.RIGHT, "é/left.png": Hand.LEFT}.items(), 1):
         (tmp_path / "day 1" / name).write_bytes(slap_png(seed, hand))

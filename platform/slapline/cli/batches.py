@@ -37,6 +37,11 @@ ManifestOption = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="A CSV file: file, subject, age_group, hand, absent."),
 ]
+OverlaysOption = Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")]
+TransactionsOption = Annotated[
+    bool, typer.Option("--transactions", help="Also write ANSI/NIST files back, with their boxes.")
+]
+Nfiq2Option = Annotated[bool, typer.Option("--nfiq2", help="Also score each finger's quality with NFIQ 2.")]
 
 
 def declaration(hand: str, absent: list[str] | None) -> "Declaration":

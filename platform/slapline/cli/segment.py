@@ -29,11 +29,9 @@ def segment(
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, help="Slaps of a lower confidence go to review.")
     ] = None,
-    overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")] = False,
-    transactions: Annotated[
-        bool, typer.Option("--transactions", help="Also write ANSI/NIST files back, with their boxes.")
-    ] = False,
-    nfiq2: Annotated[bool, typer.Option("--nfiq2", help="Also score each finger's quality with NFIQ 2.")] = False,
+    overlays: batches.OverlaysOption = False,
+    transactions: batches.TransactionsOption = False,
+    nfiq2: batches.Nfiq2Option = False,
     model: Annotated[str | None, typer.Option(help="A model bundle, or nfseg.", show_default="crfseg-lite")] = None,
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")] = "auto",
     jobs: Annotated[int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")] = None,

@@ -1,7 +1,6 @@
 """Sends files to a batch: small ones many to a request, large ones in pieces by tus."""
 
 import base64
-import errno
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from slapline.client.connection import ApiError, Connection
 from slapline.client.journal import Journal
-from slapline.formats.folders import size_of
+from slapline.formats.folders import open_input, size_of, unreadable
 from slapline.results import Reason
 
 PIECE_BYTES = 8 << 20
@@ -62,11 +61,10 @@ class Sender:
         for index in group:
             name, path = self.found[index]
             try:
-                if path.is_fifo() or path.is_char_device():
-                    raise OSError(errno.EINVAL, "it is a pipe or a device")
-                parts.append(("files", (name, path.read_bytes(), "application/octet-stream")))
+                with open_input(path) as file:
+                    parts.append(("files", (name, file.read(), "application/octet-stream")))
             except OSError as error:
-                unread[index] = _unreadable(error)
+                unread[index] = unreadable(error)
         if parts:
             self.connection.request("POST", f"batches/{self.batch_id}/files", fields=parts)
         self.advance(sum(group.values()))
@@ -85,7 +83,7 @@ class Sender:
                     offset, before = self._append(location, offset, piece), offset
                     self.advance(offset - before)
         except OSError as error:
-            return {index: _unreadable(error)}
+            return {index: unreadable(error)}
         return {}
 
     def _announce(self, index: int, size: int) -> tuple[str, int]:
@@ -121,7 +119,3 @@ class Sender:
 def _needs_tus(name: str, size: int) -> bool:
     # In a form, "%22" stands for a quotation mark and cannot stand for itself.
     return size > PIECE_BYTES or "%22" in name
-
-
-def _unreadable(error: OSError) -> Reason:
-    return Reason("unreadable", f"The file cannot be read: {error.strerror}.")

@@ -78,24 +78,28 @@ def size_of(path: Path) -> int:
 
 def _is_archive(path: Path) -> bool:
     try:
-        with _open(path) as file:
+        with open_input(path) as file:
             return is_archive(file.read(512))
     except OSError:
         return False
 
 
-def _open(path: Path) -> IO[bytes]:
+def open_input(path: Path) -> IO[bytes]:
     if path.is_fifo() or path.is_char_device():  # Reading one might never end.
         raise OSError(errno.EINVAL, "it is a pipe or a device")
     return path.open("rb")
 
 
+def unreadable(error: OSError) -> Reason:
+    return Reason("unreadable", f"The file cannot be read: {error.strerror}.")
+
+
 def _unpack_path(name: str, path: Path) -> Iterator[tuple[InputFile, int]]:
     try:
-        with _open(path) as file:
+        with open_input(path) as file:
             passed = 0
             for each in unpack(name, file):
                 yield each, file.tell() - passed
                 passed = file.tell()
     except OSError as error:
-        yield InputFile(name, error=Reason("unreadable", f"The file cannot be read: {error.strerror}.")), 0
+        yield InputFile(name, error=unreadable(error)), 0

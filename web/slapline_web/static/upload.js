@@ -63,7 +63,11 @@ function suggestName(path) {
 }
 
 // Browsers list a folder in no order, and a batch shows its slaps in the order of their arrival.
-const sortedBy = (key, list) => list.sort((one, other) => (key(one) < key(other) ? -1 : 1));
+const sortedBy = (key, list) =>
+  list
+    .map((item) => [key(item), item])
+    .sort((one, other) => (one[0] < other[0] ? -1 : 1))
+    .map(([, item]) => item);
 const pathOf = (file) => file.webkitRelativePath || file.name;
 
 /** Asking for a file's size touches the disk, so the page gets a turn between slices. */
@@ -79,9 +83,9 @@ const chosen = (files) => slices(sortedBy(pathOf, [...files]), (file) => ({ name
 async function* walk(entries) {
   const toItem = (entry) =>
     new Promise((resolve, reject) => entry.file((file) => resolve({ name: entry.fullPath.slice(1), file }), reject));
-  sortedBy((entry) => entry.name, entries);
-  yield* slices(entries.filter((entry) => entry.isFile), toItem);
-  for (const folder of entries.filter((entry) => entry.isDirectory)) {
+  const sorted = sortedBy((entry) => entry.name, entries);
+  yield* slices(sorted.filter((entry) => entry.isFile), toItem);
+  for (const folder of sorted.filter((entry) => entry.isDirectory)) {
     const reader = folder.createReader();
     const read = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
     const children = [];
