@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import update
 
 from slapline.fingers import Hand
@@ -41,9 +42,20 @@ def new_png(seed=1):
     return encode_image(pixels, PPI)
 
 
+def fingers_of(subject, seed):
+    """A few pixels off the true ones, since a model tells the slaps that it has seen by their boxes."""
+    shifts = np.random.default_rng(list(str(subject).encode())).integers(-2, 3, (4, 2)).tolist()
+    return tuple(
+        replace(finger, box=replace(finger.box, cx=finger.box.cx + right, cy=finger.box.cy + down))
+        for finger, (right, down) in zip(drawn(seed).fingers, shifts, strict=True)
+    )
+
+
 def folder_of(people):
     """The files of one annotated slap for each of these subjects."""
-    slaps = [Annotation(f"{n}.png", drawn(1 + n % 2).fingers, subject=subject) for n, subject in enumerate(people)]
+    slaps = [
+        Annotation(f"{n}.png", fingers_of(subject, 1 + n % 2), subject=subject) for n, subject in enumerate(people)
+    ]
     images = {slap.file: new_png(1 + n % 2) for n, slap in enumerate(slaps)}
     return images | {"labels.json": labels_text(slaps).encode()}
 

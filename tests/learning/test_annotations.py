@@ -12,7 +12,7 @@ from slapline.services import outcomes, slaps
 from slapline.services.leases import Postponed
 from slapline_workers.tasks import import_annotations
 from tests.core.filling import assert_tidy, current, files_of, send, slaps_of, work, zipped
-from tests.learning.stock import PPI, drawn, folder_of, held, imported, new_png, ok, refusal, share
+from tests.learning.stock import PPI, drawn, fingers_of, folder_of, held, imported, new_png, ok, refusal, share
 from tests.web import site
 
 
@@ -40,7 +40,7 @@ def test_slaps_survive_an_export_and_an_import(admin, agency_id, format):
     for seed, subject, row in zip((1, 2), ("Zoë", "=1+1"), slaps_of(second), strict=True):
         assert (row.status, row.subject, row.ppi, row.model) == ("ok", subject, PPI, None)
         assert row.reviewed_at
-        assert boxes(slaps.result_of(row).fingers) == pytest.approx(boxes(drawn(seed).fingers), abs=0.05)
+        assert boxes(slaps.result_of(row).fingers) == pytest.approx(boxes(fingers_of(subject, seed)), abs=0.05)
         assert len(slaps.crops(row)) == 4
     # The annotation files speak of all the slaps, so none is kept.
     assert [file.name for file in files_of(second) if file.key] == [row.source for row in slaps_of(second)]
@@ -50,7 +50,7 @@ def test_slaps_survive_an_export_and_an_import(admin, agency_id, format):
 def test_each_bad_entry_is_accounted_for_and_the_rest_comes_in(agency_id):
     files = folder_of(["a", "b", "c", "d", "e"])
     labels = json.loads(files["labels.json"])
-    labels["1.png"]["fingers"][0]["cx"] = 1e7
+    labels["1.png"]["fingers"][0]["cx"] = 9000
     labels["2.png"]["fingers"][0]["position"] = 12
     labels["3.png"]["fingers"] = []
     files |= {"4.png": files["4.png"][:500], "stray.png": new_png(), "labels.json": json.dumps(labels).encode()}

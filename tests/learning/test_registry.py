@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 from sqlalchemy import Text, cast, func, select, update
 
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.models.bundle import Bundle
 from slapline.services import fleet, serving
 from slapline.services.dataset_slaps import slap_of
@@ -14,8 +17,21 @@ from slapline.store.tables.base import Base
 from slapline.store.tables.jobs import Worker
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation
+from slapline.training.folders import remembering
 from tests.core.filling import assert_tidy, new_batch, send, slaps_of, work
-from tests.learning.stock import drawn, folder_of, imported, new_png, ok, refusal, share, subjects, twin, zip_of
+from tests.learning.stock import (
+    drawn,
+    fingers_of,
+    folder_of,
+    imported,
+    new_png,
+    ok,
+    refusal,
+    share,
+    subjects,
+    twin,
+    zip_of,
+)
 
 
 def upload(admin, bundle):
@@ -108,6 +124,12 @@ def test_a_model_is_never_scored_on_a_subject_that_it_or_its_parent_learned_from
     dataset = ok(admin.post("datasets", json={"name": "Later", "batch": later.id}))["id"]
     assert evaluate(admin, dataset=dataset, models=[name], part=None)["slaps"] == 1
     assert refusal(admin.post("evaluations", json={"dataset": dataset})) == "nothing_held_out"
+
+
+def test_an_uploaded_model_is_not_scored_on_the_slaps_that_it_learned_from_elsewhere(admin, batch):
+    learned = Annotation("other name.png", fingers_of(subjects("test", 1)[0], 2))
+    name = upload(admin, remembering(twin(), AnnotatedFolder(Path(), [learned]), None))
+    assert evaluate(admin, models=[name])["slaps"] == 1
 
 
 def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id, batch):

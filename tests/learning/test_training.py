@@ -120,7 +120,7 @@ def test_retraining_sees_the_training_part_and_inherits_its_parents_past(admin, 
     assert [people(run) for run in trainings] == [set(subjects("train", 4)), {subjects("train", 5)[-1]}]
     assert trainings[1].start.name == parent
     preview = ok(admin.get(f"deletions/preview?slap={slaps_of(batch)[0].id}"))
-    assert preview["models"] == [parent, twin(2).name]
+    assert preview["models"] == [parent, ok(admin.get("runs/2"))["model"]]
 
 
 def test_cross_validation_gives_mean_and_deviation_and_no_model(admin, agency_id, trainings):

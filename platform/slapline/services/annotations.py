@@ -78,8 +78,10 @@ def export(
         annotations.append(Annotation.from_json(name, row.entry | {"subject": row.subject}))
     if not annotations:
         raise ConflictError("no_annotations", "There is no imported or confirmed slap of your agency to export here.")
-    detail: dict[str, Any] = {"format": format, "slaps": len(annotations), "batch": batch_id, "dataset": dataset_id}
-    audit.record(session, audit.Action.EXPORT, caller, target="annotations", **detail)
+    scope: dict[str, Any] = {name: value for name, value in (("batch", batch_id), ("dataset", dataset_id)) if value}
+    audit.record(
+        session, audit.Action.EXPORT, caller, target="annotations", format=format, slaps=len(annotations), **scope
+    )
     return _zipped(exchange.exported(AnnotatedFolder(Path(), annotations, partial(_read, caller, ids)), format))
 
 

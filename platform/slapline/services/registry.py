@@ -69,14 +69,14 @@ def versions(session: Session) -> list[Version]:
         for model in session.scalars(select(Model).order_by(Model.created_at.desc()))
         if model.name != serving.bundled_name()
     ]
-    bundled = Bundle.read(BUNDLED)
-    return [*listed, version(bundled.name, bundled.kind, "bundled", bundled.recipe, BUNDLED.stat().st_size)]
+    bundled = serving.bundled()
+    return [*listed, version(serving.bundled_name(), bundled.kind, "bundled", bundled.recipe, BUNDLED.stat().st_size)]
 
 
 def get(session: Session, name: str) -> Version:
     if found := next((version for version in versions(session) if version.name == name), None):
         return found
-    raise NotFoundError("There is no such model.")
+    raise NotFoundError("There is no such model. An earlier release's bundled model is not kept.")
 
 
 def stage(staged: Staging, bundle: Bundle) -> dict[str, Any]:

@@ -18,8 +18,14 @@ STANDING = select(Promotion).where(Promotion.rolled_back_at.is_(None)).order_by(
 
 
 @cache
+def bundled() -> Bundle:
+    """Read once, so that a process never has one release's weights under another's name."""
+    return Bundle.read(BUNDLED)
+
+
+@cache
 def bundled_name() -> str:
-    return Bundle.read(BUNDLED).name
+    return bundled().name
 
 
 def in_service(session: Session) -> str:
@@ -49,7 +55,7 @@ def bundle(name: str) -> Bundle:
     with transaction() as session:
         model = stored(session, name)
     if model is None:
-        return Bundle.read(BUNDLED)
+        return bundled()
     with TemporaryDirectory() as folder:
         path = Path(folder, f"{name}.zip")
         objects.download(model.key, path)

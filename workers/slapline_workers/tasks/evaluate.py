@@ -13,6 +13,7 @@ from slapline.services import dataset_slaps, evaluations, reports, serving
 from slapline.services.leases import Lease
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Evaluation
+from slapline.training.folders import unseen
 
 _REPORT_SECONDS = 2
 
@@ -22,8 +23,12 @@ def run(lease: Lease) -> None:
         row = session.scalars(select(Evaluation).where(Evaluation.job_id == lease.job.id)).one()
         folder = dataset_slaps.folder(session, row.dataset_id, *dataset_slaps.unseen(session, row.part, row.models))
         boxes = evaluations.tool_boxes(session, row)
+    # Of a model that was trained elsewhere, only its bundle can tell what it has seen.
+    folder = unseen(folder, (serving.bundle(name) for name in row.models if name != evaluations.NFSEG))
     if not folder:
-        raise InputError("no_slaps", "Its slaps have all been deleted or withdrawn.")
+        raise InputError(
+            "no_slaps", "Each of its slaps was deleted or withdrawn, or one of the models learned from it."
+        )
     scores = {}
     for index, name in enumerate(row.models):
         detector = load_detector(name) if name == evaluations.NFSEG else serving.detector(name, lease.worker.device)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +23,7 @@ from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.jobs import Job
 from slapline.store.tables.runs import LossPoint, TrainingRun
 from slapline.training import dispatch
+from slapline.training.folders import remembering
 from slapline.training.run import Progress, Run
 from slapline.training.splits import Part, k_folds
 
@@ -55,8 +57,8 @@ def _train(lease: Lease, row: TrainingRun, folder: AnnotatedFolder) -> Bundle:
         checkpoint = Path(scratch, "checkpoint")
         if row.checkpoint_key:
             objects.download(row.checkpoint_key, checkpoint)
-        callbacks = (lambda progress: _report(lease, progress), lambda path: _keep(lease, path))
-        return dispatch.train(row.recipe, Run(boxed, row.minutes, checkpoint, start, row.id, *callbacks))
+        given = Run(boxed, row.minutes, checkpoint, start, row.id, partial(_report, lease), partial(_keep, lease))
+        return remembering(dispatch.train(row.recipe, given), boxed, start)
 
 
 def _report(lease: Lease, progress: Progress) -> None:
