@@ -41,11 +41,15 @@ def batch(live_store, page):
 
 @pytest.fixture
 def open_queue(batch, live, page):
+    pictures = []
+    page.on("requestfinished", lambda request: request.url.endswith("/image") and pictures.append(request.url))
+
     def opened(*results):
         control(batches.pause, batch)
         ids = plant(batch, {f"{number}.png": result for number, result in enumerate(results)})
         page.goto(f"{live.url}/review/next")
         shows(page, "0.png")
+        wait_for(lambda: len(pictures) == min(2, len(ids)) or page.wait_for_timeout(50), what="the next slap")
         return ids
 
     return opened
@@ -189,7 +193,6 @@ def test_pointer_and_view(batch, page, open_queue):
 
 def test_next_slap_is_at_hand_and_a_failed_save_comes_back(batch, page, open_queue):
     open_queue(doubtful(0.1), doubtful(0.2), doubtful(0.3))
-    page.wait_for_load_state("networkidle")
     page.context.set_offline(True)
     press(page, "1 x Enter")
     shows(page, "1.png")
@@ -208,6 +211,29 @@ def test_next_slap_is_at_hand_and_a_failed_save_comes_back(batch, page, open_que
     expect(page.get_by_text("Nothing is left for you")).to_be_visible()
     assert (len(saved(batch).fingers), saved(batch, 2).reasons[0].code) == (3, "rejected")
     assert slaps_of(batch)[1].status == "review"
+
+
+def test_activity_renews_holds_and_notices_a_lost_one(batch, page, open_queue):
+    page.clock.install()
+    first, second = open_queue(doubtful(0.1), doubtful(0.2, fingers=FINGERS[:3]))
+    rival = Caller(batch.agency_id, Role.EXAMINER, "bo", user_id=0)
+
+    def holder(slap_id):
+        with transaction() as session:
+            return {row.id: name for row, name in review.head(session, batch.agency_id, None, None, 9)}[slap_id]
+
+    with transaction() as session:
+        lapsed = update(Hold).where(Hold.slap_id.in_([first, second]))
+        session.execute(lapsed.values(expires_at=Hold.expires_at - 2 * review.HOLD))
+        review.hold(session, rival, first)
+    page.clock.fast_forward("06:00")
+    page.mouse.move(50, 300)
+    expect(page.locator("#alert")).to_contain_text("bo is reviewing this slap")
+    shows(page, "1.png")
+    wait_for(lambda: holder(second))
+
+    page.locator("#stage").dblclick(position={"x": 700, "y": 330})
+    assert "Absent" not in cards(page)[3]
 
 
 def test_examiner_is_told_of_a_rivals_save(batch, live, page, open_queue):

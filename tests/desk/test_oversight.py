@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from sqlalchemy import delete, select, text, update
 from sqlalchemy.exc import ProgrammingError
 
 from slapline.results import Status
-from slapline.services import audit, batches, dashboard, jobs
+from slapline.services import audit, batches, dashboard, datasets, jobs, schedules, training
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.slaps import StoredSlap
@@ -91,6 +92,23 @@ def test_dashboard_and_metrics(app, batch, admin):
     assert samples["slapline_workers", "chores"] == 1
     assert samples["slapline_results_total", "ok"] == 2
     assert samples["slapline_slaps", str(batch.agency_id), "pending"] == 2
+
+
+def test_dashboard_shows_training(app, batch):
+    chief = site.signed_in(app, batch.agency_id, "platform_admin")
+    [slap_id] = plant(batch, {"a": doubtful()})
+    chief.post(f"/api/v1/slaps/{slap_id}/corrections", json=answer())
+    chief.patch(f"/api/v1/agencies/{batch.agency_id}", json={"share_for_training": True})
+    with transaction() as session:
+        options = training.Options(recipe="crfseg-lite")
+        run = training.start(session, datasets.freeze(session, "First"), options)
+        schedules.add_training(session, options, datetime(2099, 1, 1), "UTC", "weekly")  # noqa: DTZ001
+
+    shown = " ".join(chief.get("/dashboard").text.split())
+    assert all(text in shown for text in ("crfseg-lite on First", "No train worker is running.", "Train, weekly"))
+    platform = chief.get("/api/v1/dashboard").json["platform"]
+    assert platform["runs"] == [{"id": run.id, "state": "queued", "done": 0, "model": None}]
+    assert platform["schedules"][0]["due_at"].startswith("2099-01-01")
 
 
 def test_tallies_follow_any_change(batch):
