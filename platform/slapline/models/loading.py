@@ -29,8 +29,9 @@ def choose_device(device: str = "auto") -> str:
 
 
 def resolve_device(model: str | Path | None, device: str) -> str:
-    """Where `load_detector` would run the model."""
-    return "cpu" if model == "nfseg" else choose_device(device)
+    """The quicker device for a single program. All cores outrun one CUDA process with all but the large models."""
+    small = model in (None, "crfseg-lite") or (model != "nfseg" and Bundle.read(Path(str(model))).kind == "crfseg-lite")
+    return "cpu" if model == "nfseg" or (small and device == "auto") else choose_device(device)
 
 
 def load_detector(model: str | Path | None = None, device: str = "auto") -> Detector:

@@ -1,9 +1,17 @@
 """Turning a whole slap."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
-from slapline.geometry import Floats, Grey, for_opencv, rotation
+from slapline.geometry import Floats, Grey, for_opencv, mean_angle, rotation
+from slapline.models.detector import Detection
+
+
+def heading(detections: Sequence[Detection]) -> float:
+    """The angle at which the slap points, or 0 without a detection."""
+    return mean_angle([found.box.angle for found in detections], [found.score for found in detections])
 
 
 def paper_grey(pixels: Grey) -> int:

@@ -42,7 +42,10 @@ def _graph(network: torch.nn.Module, inputs: tuple[torch.Tensor, ...], free_axes
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but it takes a second where its successor takes twenty.
         warnings.simplefilter("ignore")
-        torch.onnx.export(network, inputs, exported, input_names=names, dynamic_axes=axes, dynamo=False)
+        # Folding batch normalisation here would round the weights a second time, and part the CPU's boxes from CUDA's.
+        torch.onnx.export(
+            network, inputs, exported, input_names=names, dynamic_axes=axes, do_constant_folding=False, dynamo=False
+        )
     model = onnx.load_from_string(exported.getvalue())
     for weights in model.graph.initializer:
         if weights.data_type == onnx.TensorProto.FLOAT and len(weights.dims) > 1:
