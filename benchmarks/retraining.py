@@ -122,6 +122,8 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
     recipe = Path(options.recipe).read_text() if options.recipe.endswith(".toml") else options.recipe
     asked = {"dataset": stored["id"], "recipe": recipe, "minutes": options.minutes or None}
     run = finished(api, f"runs/{api.json('POST', 'runs', json=asked)['id']}")
+    if options.out:
+        options.out.write_bytes(api.request("GET", f"models/{run['model']}/bundle").data)
     steps = api.json("GET", f"runs/{run['id']}/losses")[-1]["step"]
     print(f"\n{run['model']}: {steps} steps, on {stored['train']} of {stored['slaps']} slaps")
     asked = {"dataset": others["id"], "models": [run["model"]], "part": None}
@@ -134,8 +136,6 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
     api.json("POST", f"models/{run['model']}/promote", json={"override": True})
     if options.acceptance:
         acceptance(instance, options.acceptance, work, "after")
-    if options.out:
-        options.out.write_bytes(api.request("GET", f"models/{run['model']}/bundle").data)
 
 
 def main() -> None:

@@ -79,6 +79,14 @@ def test_copies_of_an_image_enter_once_and_unnamed_slaps_are_never_held_out(admi
     assert contents(dataset).keys() == {row.id for row in slaps_of(again)}
 
 
+def test_a_copy_that_names_no_subject_stays_on_its_subjects_side(admin, agency_id):
+    named = folder_of(subjects("test", 1))
+    imported(agency_id, named)
+    imported(agency_id, folder_of([None]) | {"0.png": named["0.png"]})
+    dataset = freeze(admin)
+    assert (dataset["train"], dataset["test"]) == (0, 1)
+
+
 def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):
     unused, used = freeze(admin), freeze(admin, batch=batch.id)
     ok(admin.post("runs", json={"dataset": used["id"]}))

@@ -17,6 +17,7 @@ from slapline.store.tables.base import Base
 from slapline.store.tables.jobs import Worker
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation
+from slapline.store.tables.slaps import StoredSlap
 from slapline.training.folders import remembering
 from tests.core.filling import assert_tidy, new_batch, send, slaps_of, work
 from tests.learning.stock import (
@@ -124,6 +125,17 @@ def test_a_model_is_never_scored_on_a_subject_that_it_or_its_parent_learned_from
     dataset = ok(admin.post("datasets", json={"name": "Later", "batch": later.id}))["id"]
     assert evaluate(admin, dataset=dataset, models=[name], part=None)["slaps"] == 1
     assert refusal(admin.post("evaluations", json={"dataset": dataset})) == "nothing_held_out"
+
+
+def test_a_subject_that_was_named_only_after_the_training_is_not_held_out(admin, agency_id):
+    known, stranger = subjects("test", 2)
+    (row,) = slaps_of(imported(agency_id, folder_of([None])))
+    name, learned = upload(admin, twin()), ok(admin.post("datasets", json={"name": "First"}))
+    with transaction() as session:
+        session.execute(update(Model).values(lineage=[learned["id"]]))
+        session.get(StoredSlap, row.id).subject = known
+    imported(agency_id, folder_of([known, stranger]))
+    assert evaluate(admin, models=[name])["slaps"] == 1
 
 
 def test_an_uploaded_model_is_not_scored_on_the_slaps_that_it_learned_from_elsewhere(admin, batch):

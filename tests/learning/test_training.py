@@ -106,6 +106,21 @@ def test_a_worker_that_has_lost_the_run_can_write_nothing_more(admin, batch, mon
     assert_tidy()
 
 
+def test_a_run_that_diverges_fails_with_the_cause_and_leaves_no_checkpoint(admin, batch, monkeypatch):
+    path = f"runs/{ok(admin.post('runs', json={}))['id']}"
+
+    def train(recipe, run):
+        run.checkpoint.write_bytes(b"weights")
+        run.on_checkpoint(run.checkpoint)
+        run.on_progress(Progress(7, 0.5, 1, {"box": float("nan")}))
+
+    monkeypatch.setattr(dispatch, "train", train)
+    work("train")
+    assert "Training diverged by step 7" in ok(admin.get(path))["error"]
+    assert stored_run().checkpoint_key is None
+    assert_tidy()
+
+
 def test_retraining_sees_the_training_part_and_inherits_its_parents_past(admin, agency_id, batch, trainings):
     ok(admin.post("runs", json={}))
     work("train")

@@ -29,7 +29,7 @@ def items(dataset_id: int, *which: ColumnElement[bool]) -> Select[*tuple[Any, ..
 def unseen(session: Session, part: Part | None, models: Iterable[str]) -> list[ColumnElement[bool]]:
     """The items of a part, less those whose subject or image any of the models was trained on."""
     lineages = session.scalars(select(Model.lineage).where(Model.name.in_(models)))
-    seen = aliased(DatasetItem)
+    seen, its_slap = aliased(DatasetItem), aliased(StoredSlap)
     trained = exists().where(
         seen.dataset_id.in_({id for lineage in lineages for id in lineage}), seen.part == Part.TRAIN
     )
@@ -37,6 +37,8 @@ def unseen(session: Session, part: Part | None, models: Iterable[str]) -> list[C
         *([DatasetItem.part == part] if part else []),
         ~trained.where(seen.subject == DatasetItem.subject),
         ~trained.where(seen.image == DatasetItem.image),
+        # A manifest may have named a slap's subject only after the training.
+        ~trained.where(its_slap.id == seen.slap_id, its_slap.subject == DatasetItem.subject),
     ]
 
 

@@ -4,23 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Select,
-    Text,
-    any_,
-    case,
-    cast,
-    delete,
-    exists,
-    func,
-    insert,
-    literal,
-    or_,
-    select,
-    update,
-)
-from sqlalchemy.dialects.postgresql import ARRAY, JSONB, aggregate_order_by, distinct_on
+from sqlalchemy import ColumnElement, Select, case, delete, exists, func, insert, literal, or_, select, update
+from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by, distinct_on
 from sqlalchemy.orm import Session
 
 from slapline.results import Status
@@ -37,12 +22,13 @@ from slapline.training import splits
 from slapline.training.splits import Part
 
 SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_training))
+_IMAGE = func.concat(File.sha256, "/", StoredSlap.record)
 
 
 def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     """Each slap whose labels a person vouches for: slap_id, image, subject and its entry for labels.json.
 
-    Of several copies of one image, the one annotated last counts.
+    Of several copies of one image, the one annotated last counts, and takes another's subject if it has none.
     """
     confirmed = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
     as_imported = ImportedAnnotation.slap_id.is_not(None) & or_(
@@ -59,26 +45,20 @@ def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
         age_group=StoredSlap.age_group,
         ppi=case((confirmed, func.to_jsonb(StoredSlap.ppi)), else_=ImportedAnnotation.entry["ppi"]),
     )
-    image = func.concat(File.sha256, "/", StoredSlap.record)
+    subject = func.coalesce(StoredSlap.subject, func.max(StoredSlap.subject).over(partition_by=_IMAGE))
     candidates = select(StoredSlap.id).where(confirmed).union(select(ImportedAnnotation.slap_id))
     return (
-        select(StoredSlap.id.label("slap_id"), image.label("image"), StoredSlap.subject, entry.label("entry"))
+        select(StoredSlap.id.label("slap_id"), _IMAGE.label("image"), subject.label("subject"), entry.label("entry"))
         .join(File, File.id == StoredSlap.file_id)
         .outerjoin(ImportedAnnotation)
         .where(StoredSlap.id.in_(candidates), confirmed | as_imported, *which)
-        .ext(distinct_on(image))
-        .order_by(image, func.coalesce(StoredSlap.reviewed_at, StoredSlap.created_at).desc(), StoredSlap.id.desc())
+        .ext(distinct_on(_IMAGE))
+        .order_by(_IMAGE, func.coalesce(StoredSlap.reviewed_at, StoredSlap.created_at).desc(), StoredSlap.id.desc())
     )
 
 
 def _json(**members: Any) -> ColumnElement[Any]:
     return func.jsonb_build_object(*(part for member in members.items() for part in member), type_=JSONB)
-
-
-def available(session: Session) -> int:
-    """The number of slaps that a dataset would hold if it were frozen now."""
-    slaps = annotated(SHARED).with_only_columns(StoredSlap.id).subquery()
-    return session.scalars(select(func.count()).select_from(slaps)).one()
 
 
 def freeze(session: Session, name: str, batch_id: int | None = None) -> Dataset:
@@ -109,10 +89,8 @@ def _split(session: Session, dataset: Dataset) -> None:
     for subject, count in counts:
         slaps[splits.part(subject) if subject else Part.TRAIN][subject] = count
     for part in (Part.VALIDATION, Part.TEST):
-        held_out = DatasetItem.subject == any_(cast(list(slaps[part]), ARRAY(Text)))
-        session.execute(
-            update(DatasetItem).where(own, held_out).values(part=part).execution_options(synchronize_session=False)
-        )
+        moved = update(DatasetItem).where(own, DatasetItem.subject.in_(slaps[part])).values(part=part)
+        session.execute(moved.execution_options(synchronize_session=False))
     dataset.train, dataset.validation, dataset.test = (sum(slaps[part].values()) for part in Part)
     dataset.anonymous = slaps[Part.TRAIN].pop(None, 0)
     dataset.subjects = sum(map(len, slaps.values()))
@@ -157,11 +135,7 @@ def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -
     A run under way may have read them too, and is listed in its model's place.
     """
     # A dataset holds only one of the copies of an image.
-    images = (
-        select(func.concat(File.sha256, "/", StoredSlap.record))
-        .join(StoredSlap.file)
-        .where(StoredSlap.id.in_(slap_ids))
-    )
+    images = select(_IMAGE).select_from(StoredSlap).join(StoredSlap.file).where(StoredSlap.id.in_(slap_ids))
     holding = select(DatasetItem.dataset_id).where(DatasetItem.image.in_(images), DatasetItem.part == Part.TRAIN)
     datasets = set(session.scalars(holding.distinct()))
     lineages = session.execute(select(Model.name, Model.lineage).order_by(Model.created_at))

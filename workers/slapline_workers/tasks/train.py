@@ -1,5 +1,6 @@
 """Train a model and have it scored beside the one in service, or cross-validate a recipe."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -64,14 +65,15 @@ def _train(lease: Lease, row: TrainingRun, folder: AnnotatedFolder) -> Bundle:
 def _report(lease: Lease, progress: Progress) -> None:
     """Raises unless this worker still holds the run, which is what keeps a run from going on twice."""
     lease.check()
+    if not math.isfinite(sum(progress.losses.values())):
+        raise InputError("diverged", f"Training diverged by step {progress.step}. Lower the recipe's learning rate.")
     with lease.transaction() as session:
         row = _row(session, lease.job)
         fold, folds = len(row.fold_figures), row.folds or 1
         row.done = (fold + progress.done) / folds
-        whole_fold = progress.seconds_left / (1 - progress.done) if progress.done < 1 else 0
-        row.seconds_left = progress.seconds_left + (folds - fold - 1) * (
-            60 * row.minutes if row.minutes else whole_fold
-        )
+        estimate = progress.seconds_left / (1 - progress.done) if progress.done < 1 else 0
+        whole_fold = 60 * row.minutes if row.minutes else estimate
+        row.seconds_left = progress.seconds_left + (folds - fold - 1) * whole_fold
         # After a resumption, steps since the checkpoint are taken again.
         own = (LossPoint.run_id == row.id, LossPoint.fold == fold)
         session.execute(delete(LossPoint).where(*own, LossPoint.step >= progress.step))
