@@ -25,6 +25,7 @@ from detectron2.structures import RotatedBoxes, pairwise_iou_rotated
 from slapline.models import crfseg
 from slapline.models.cfseg import Cfseg
 from slapline.models.rcnn import network
+from slapline.models.rcnn.detector import Rcnn
 from slapline.models.rcnn.imagenet import load_imagenet
 from slapline.training import pace, rcnn
 from slapline.training.rcnn_samples import Samples
@@ -144,7 +145,7 @@ def test_training_outlives_a_full_device(folder, tmp_path, monkeypatch):
 
 
 def test_detection_outlives_a_full_device_and_gives_the_same_boxes(bundle, folder, monkeypatch):
-    detector, slaps = crfseg.load(bundle, "cpu"), [folder[0].slap, folder[1].slap, folder[0].slap]
+    detector, slaps = Rcnn(bundle, "cpu"), [folder[0].slap, folder[1].slap, folder[0].slap]
     detector._batch = 2
     together = detector.detect(slaps)
     short_of_memory(monkeypatch, sizes := [])
@@ -156,7 +157,7 @@ def test_detection_outlives_a_full_device_and_gives_the_same_boxes(bundle, folde
 
 
 def test_a_tiny_image_is_no_error(bundle):
-    assert len(crfseg.load(bundle, "cpu").detect([Slap(np.zeros((1, 3), np.uint8), 500)])) == 1
+    assert len(Rcnn(bundle, "cpu").detect([Slap(np.zeros((1, 3), np.uint8), 500)])) == 1
 
 
 @pytest.mark.parametrize(
@@ -205,6 +206,12 @@ class Inked:
     def detect(self, slaps):
         boxes = [Box.around(np.argwhere(slap.pixels < 128)[:, ::-1] + 0.5, 0) for slap in slaps]
         return [[Detection(replace(box, angle=self.angle), 1.0, np.full(10, 0.1))] for box in boxes]
+
+
+@pytest.mark.parametrize(("truly", "direction"), [(-40, 1), (175, 0)])
+def test_crfseg_doubts_a_slap_that_points_the_other_way(truly, direction):
+    ((found,),) = crfseg.Crfseg(Inked(5), Inked(truly)).detect([Slap(np.zeros((9, 9), np.uint8), 500)])
+    assert (found.box.angle, found.direction) == (5, direction)
 
 
 @pytest.mark.parametrize("angle", [0, 35, -120])

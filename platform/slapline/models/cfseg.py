@@ -10,12 +10,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from slapline.geometry import mean_angle
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection, Detector
 from slapline.models.loading import load_detector
 from slapline.models.rcnn.detector import Rcnn
-from slapline.segmentation.turning import turned
+from slapline.segmentation.turning import heading, turned
 from slapline.slaps import Slap
 
 
@@ -27,8 +26,7 @@ class Cfseg:
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
         levelled, ways_back = [], []
         for slap, rough in zip(slaps, self._leveller.detect(slaps), strict=True):
-            angle = mean_angle([tip.box.angle for tip in rough], [tip.score for tip in rough])
-            pixels, affine = turned(slap.pixels, -angle)
+            pixels, affine = turned(slap.pixels, -heading(rough))
             levelled.append(replace(slap, pixels=pixels))
             ways_back.append(np.asarray(cv2.invertAffineTransform(affine), dtype=np.float64))
         return [

@@ -1,9 +1,34 @@
 """CRFSEG: Faster R-CNN with oriented proposals and rotated boxes, on Detectron2."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from slapline.geometry import wrap
 from slapline.models.bundle import Bundle
-from slapline.models.detector import Detector
+from slapline.models.detector import Detection, Detector
+from slapline.models.loading import load_detector
 from slapline.models.rcnn.detector import Rcnn
+from slapline.segmentation.turning import heading
+from slapline.slaps import Slap
+
+
+class Crfseg:
+    """A network that never saw an upside-down slap takes it for the other hand, upright, and is sure of that.
+
+    So `compass` says which way the slap points. It changes no box: where the two differ, the slap goes to review.
+    """
+
+    def __init__(self, network: Detector, compass: Detector) -> None:
+        self.name = network.name
+        self._network, self._compass = network, compass
+
+    def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
+        return [
+            [replace(tip, direction=float(not rough or abs(wrap(tip.box.angle - heading(rough))) < 90)) for tip in tips]
+            for tips, rough in zip(self._network.detect(slaps), self._compass.detect(slaps), strict=True)
+        ]
 
 
 def load(bundle: Bundle, device: str) -> Detector:
-    return Rcnn(bundle, device)
+    network = Rcnn(bundle, device)
+    return network if bundle.recipe["turn"] == 180 else Crfseg(network, load_detector(device=device))
