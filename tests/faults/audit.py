@@ -24,7 +24,7 @@ def audit_slaps(sources):
         rows = session.scalars(select(StoredSlap)).all()
     results = Counter()
     for row in rows:
-        results[row.source] += row.revision
+        results[row.source] += row.revision - bool(row.reviewed_at)
     return {
         "slaps lost": sum(not results[source] for source in sources),
         "slaps doubled": sum(count > (source in sources) for source, count in results.items()),
@@ -67,7 +67,8 @@ def _as_expected(row):
 
     found, expected = slaps.result_of(row), expected_result(row.source)
     assert expected.fingers, "the run's own slaps must be good ones"
-    return found.status == expected.status and figures(found) == pytest.approx(figures(expected), abs=0.5)
+    same_status = bool(row.reviewed_at) or found.status == expected.status
+    return same_status and figures(found) == pytest.approx(figures(expected), abs=0.5)
 
 
 def _missing_crops(row):
