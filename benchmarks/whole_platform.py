@@ -24,7 +24,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 
 from benchmarks import million
-from benchmarks.engine import DISTINCT, Bench, row, samples, table
+from benchmarks.engine import DISTINCT, Bench, row, run_parts, table
 from sqlalchemy import select
 
 from slapline.client.connection import Connection
@@ -166,18 +166,12 @@ def megabytes(pids: list[int], field: str) -> int:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, latency, lists, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slaps", type=int, default=5000)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--memory-slaps", type=int, default=50_000)
     parser.add_argument("--formats", default="png,wsq")
-    parser.add_argument("--only", default=",".join(parts))
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), list(islice(samples(None), DISTINCT)), repeats=1)
-        for name in options.only.split(","):
-            parts[name](bench, options)
+    run_parts(parser, throughput, latency, lists, memory)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 import cv2
+import numpy as np
 from sqlalchemy import delete, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
@@ -79,10 +80,8 @@ def _packed(row: StoredSlap, content: bytes) -> dict[str, bytes]:
 
 
 def _preview(pixels: Grey) -> bytes:
-    # OpenCV averages blocks of exactly 2x2 several times faster than any others.
-    while max(pixels.shape) > _PREVIEW_SIDE and min(pixels.shape) > 1:
-        height, width = (side // 2 for side in pixels.shape)
-        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    while max(pixels.shape) > _PREVIEW_SIDE:
+        pixels = np.asarray(cv2.pyrDown(pixels), np.uint8)
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
 
 

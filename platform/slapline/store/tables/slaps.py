@@ -15,7 +15,6 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.dialects.postgresql import aggregate_order_by
 from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from slapline.fingers import Hand
@@ -125,9 +124,9 @@ class _Fingers(TypeDecorator[list[StoredFinger]]):
 
 
 # Read only, and in the slap's own statement. A second one could see a later result, whose crops lie elsewhere.
-_in_order = aggregate_order_by(StoredFinger.__table__.table_valued(), StoredFinger.position)
+_each = func.json_agg(Base.metadata.tables["fingers"].table_valued(), type_=_Fingers)
 StoredSlap.fingers = column_property(
-    select(func.json_agg(_in_order, type_=_Fingers))
+    select(_each.aggregate_order_by(StoredFinger.position))
     .where(StoredFinger.slap_id == StoredSlap.id)
     .correlate_except(StoredFinger)
     .scalar_subquery(),
