@@ -1,6 +1,8 @@
 import { meanAngle } from "./box.js";
 
 const MARGIN = 0.88;
+/** Tips often touch the top of the image, and their labels and handles lie beyond them. */
+const HEADROOM = 20;
 const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
 
 /** How the slap is shown on the stage. Nothing here is saved with a correction. */
@@ -50,6 +52,7 @@ export class View {
     const [across, down] = this.turn % 180 ? [height, width] : [width, height];
     this.centre = { x: width / 2, y: height / 2 };
     this.zoom = MARGIN * Math.min(this.stage.clientWidth / across, this.stage.clientHeight / down);
+    this.pan(0, -HEADROOM);
   }
 
   closeIn(box) {
