@@ -197,7 +197,9 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("duplicate_of_id IS NOT NULL"),
     )
-    op.create_index(op.f("files_name_idx"), "files", ["name"], unique=False, postgresql_using="hash")
+    op.create_index(
+        "files_name_idx", "files", ["batch_id", sa.literal_column('"right"(name, 200)'), "sha256"], unique=False
+    )
     op.create_index(op.f("files_sha256_agency_id_id_idx"), "files", ["sha256", "agency_id", "id"], unique=False)
     op.create_index(
         op.f("files_upload_id_idx"),
