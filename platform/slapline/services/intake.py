@@ -21,7 +21,7 @@ from slapline.services.leases import Lease
 from slapline.store import keys
 from slapline.store.database import transaction
 from slapline.store.staging import discard, staging
-from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.batches import Batch, File, FileOutcome, named
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.slaps import StoredSlap
 
@@ -82,13 +82,14 @@ def locked(batch_id: int) -> Iterator[Session]:
 
 
 def _known(session: Session, batch: Batch, identities: Sequence[Identity]) -> dict[Identity, File]:
-    found = select(File).where(File.batch_id == batch.id, File.name.in_([name for name, _ in identities]), ~_UNREAD)
+    same_bytes = File.sha256.in_([sha256 for _, sha256 in identities if sha256]) | File.sha256.is_(None)
+    found = select(File).where(named(batch.id, [name for name, _ in identities]), same_bytes, ~_UNREAD)
     return {(file.name, file.sha256): file for file in session.scalars(found)}
 
 
 def forget_unread(session: Session, batch_id: int, names: Sequence[str]) -> None:
     """Drop the failures that files with these names are about to make good."""
-    unread = delete(File).where(File.batch_id == batch_id, File.name.in_(names), _UNREAD)
+    unread = delete(File).where(named(batch_id, names), File.outcome == FileOutcome.FAILED, _UNREAD)
     session.execute(unread.execution_options(synchronize_session=False))
 
 

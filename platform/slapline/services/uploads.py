@@ -22,7 +22,7 @@ from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store import keys, objects
 from slapline.store.database import transaction
 from slapline.store.staging import discard, staging
-from slapline.store.tables.batches import Batch, File, FileOutcome, Piece, Upload
+from slapline.store.tables.batches import Batch, File, FileOutcome, Piece, Upload, named
 
 MAX_BYTES = 200 << 30
 PIECE_BYTES = 8 << 20
@@ -187,7 +187,7 @@ def expire() -> None:
             if not session.scalar(select(exists().where(Upload.id == upload.id, old))):
                 continue
             drop_pieces(session, upload.id)
-            if not session.scalar(select(exists().where(File.batch_id == batch.id, File.name == upload.name))):
+            if not session.scalar(select(exists().where(named(batch.id, [upload.name])))):
                 intake.fail(session, _add_file(session, batch, upload), intake.ABANDONED)
             session.execute(delete(Upload).where(Upload.id == upload.id))
 

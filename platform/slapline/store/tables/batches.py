@@ -1,14 +1,17 @@
 """Batches, and what was sent for them: uploads, the files in those, and the rows of manifests."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from uuid import UUID, uuid4
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, ColumnElement, ForeignKey, Index, UniqueConstraint, func, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import Mapped, mapped_column
 
 from slapline.fingers import Hand
 from slapline.store.tables.base import Base, Count, Flag, Id, Now, ObjectKey
+
+_NAME_END = 200
 
 
 def tally(table: str, counters: dict[str, str]) -> list[str]:
@@ -148,8 +151,8 @@ class File(Base):
         Index(None, "batch_id", "outcome", "id"),
         Index(None, "upload_id", postgresql_where=text("upload_id IS NOT NULL")),
         Index(None, "sha256", "agency_id", "id"),
-        # A hash index takes names of any length.
-        Index(None, "name", postgresql_using="hash"),
+        # A whole name may be too long for an index. `named` uses this one.
+        Index("files_name_idx", "batch_id", text(f'"right"(name, {_NAME_END})'), "sha256"),
         Index(None, "duplicate_of_id", postgresql_where=text("duplicate_of_id IS NOT NULL")),
         Index("files_duplicates_idx", "batch_id", "id", postgresql_where=text("duplicate_of_id IS NOT NULL")),
         {
@@ -165,6 +168,12 @@ class File(Base):
             }
         },
     )
+
+
+def named(batch_id: int, names: Sequence[str]) -> ColumnElement[bool]:
+    """The batch's files with these names."""
+    ends = func.right(File.name, _NAME_END).in_([name[-_NAME_END:] for name in names])
+    return (File.batch_id == batch_id) & ends & File.name.in_(names)
 
 
 class ManifestRow(Base):
