@@ -22,20 +22,16 @@ SLAPS = [
     (129, Hand.THUMBS, 0, "livescan"),
     (137, Hand.LEFT, 0, "ink"),
     (127, Hand.LEFT, 0, "livescan"),
-    (100, Hand.RIGHT, -65, "livescan"),
+    (102, Hand.RIGHT, -65, "livescan"),
     (138, Hand.RIGHT, 0, "ink"),
     (121, Hand.LEFT, 165, "livescan"),
 ]
 
 
 def shoot(page: Page, name: str) -> None:
-    """A palette makes the file a third of the size."""
     page.mouse.move(0, 0)
     page.wait_for_load_state("networkidle")
-    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(
-        IMAGES / f"{name}.png", optimize=True
-    )
+    Image.open(io.BytesIO(page.screenshot())).convert("RGB").save(IMAGES / f"{name}.png", optimize=True)
 
 
 def write_slaps(folder: Path) -> None:

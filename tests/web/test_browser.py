@@ -75,6 +75,20 @@ def test_the_sample_slaps(page, live):
     expect(page.locator(".tile:has(polygon)")).to_have_count(12)
 
 
+def test_a_refused_upload_says_why_and_does_not_pass_for_an_outage(page, live, tmp_path):
+    (tmp_path / "small.bmp").write_bytes(bytes(7 * MB))
+    (tmp_path / "large.bmp").write_bytes(bytes(9 * MB))
+    name = sign_in(page, live)
+    with relay_to(live) as network:
+        page.goto(f"{network.url}/upload")
+        network.allowance = network.passed + MB
+        drop(page, tmp_path / "small.bmp", tmp_path / "large.bmp")
+        expect(page.get_by_text("The connection is lost")).to_be_visible()
+        live.run("user", "reset", name)
+        network.allowance = float("inf")
+        expect(page.locator("#refused li")).to_contain_text(["Sign in", "Sign in"])
+
+
 def test_an_upload_outlasts_a_lost_connection_a_server_restart_and_a_reload(page, live, tmp_path):
     write_large_archive(archive := tmp_path / "large.zip", 40)
     (small := tmp_path / "small.png").write_bytes(slap_png(3))

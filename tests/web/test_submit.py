@@ -92,3 +92,10 @@ def test_a_wrong_call_exits_with_2(live, tmp_path, settings, cause):
     (tmp_path / "a.png").write_bytes(b"")
     done = live.call("submit", tmp_path / "a.png", "--out", tmp_path / "out", **settings)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_no_log_holds_a_token_or_a_files_name(live, token, tmp_path):
+    (tmp_path / "Jane Roe.png").write_bytes(slap_png(1)[:5000])
+    assert live.call("submit", tmp_path / "Jane Roe.png", "--out", tmp_path / "out", token=token).returncode == 1
+    logs = "".join(live.log(name) for name in live.children())
+    assert logs and token not in logs and "Jane Roe" not in logs

@@ -71,6 +71,8 @@ def problem_of(error: Exception) -> Problem:
             return Problem(status, error.name.lower().replace(" ", "_"), extra.get("message") or str(error.description))
         case MissingObject():
             return Problem(404, "not_found", "This file is no longer stored.")
+        case exc.DataError():
+            return Problem(422, "out_of_range", "A value in the request is beyond what can be stored.")
         case exc.IntegrityError():
             return Problem(409, "conflict", "Someone else changed this at the same moment. Try again.")
         case exc.OperationalError() | exc.InterfaceError() | exc.TimeoutError():

@@ -151,6 +151,7 @@ export class Sender {
 }
 
 function failure(status, body) {
+  if (status === 401) return { status, message: "You were signed out. Sign in, and add the same files to the batch." };
   try {
     const { code, message } = JSON.parse(body).error;
     // The piece before was stored but its answer was lost, so the next try has to ask for the offset.
