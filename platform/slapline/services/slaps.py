@@ -58,6 +58,13 @@ def get(session: Session, agency_id: int, slap_id: int) -> StoredSlap:
     raise NotFoundError("There is no such slap.")
 
 
+def several(session: Session, agency_id: int, ids: Sequence[int]) -> Sequence[StoredSlap]:
+    rows = session.scalars(select(StoredSlap).where(StoredSlap.id.in_(ids), StoredSlap.agency_id == agency_id)).all()
+    if missing := set(ids) - {row.id for row in rows}:
+        raise NotFoundError(f"There is no slap {min(missing)}.")
+    return rows
+
+
 def page(
     session: Session, batch: Batch, which: Filter | None = None, after: int | None = None, limit: int = 100
 ) -> Sequence[StoredSlap]:

@@ -12,7 +12,7 @@ from webargs.fields import DelimitedList
 
 from slapline.fingers import Hand
 from slapline.results import Status
-from slapline.services import audit, browsing, slaps
+from slapline.services import audit, slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.slaps import StoredSlap
 from slapline_web.access import allow, caller
@@ -118,7 +118,7 @@ def bundle(ids: list[int], crops: bool) -> Response:
 
     It holds `ID.json` for each slap and `ID/POSITION.png` for each finger. For a whole batch, make an export.
     """
-    rows = browsing.several(db(), caller().agency_id, ids)
+    rows = slaps.several(db(), caller().agency_id, ids)
     if crops:
         audit.record_each(db(), audit.Action.VIEW, caller(), [f"slap:{row.id}" for row in rows])
     db().commit()
