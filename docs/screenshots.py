@@ -1,4 +1,4 @@
-"""Retakes the pictures in docs/images, from a fresh instance and synthetic slaps: `python -m docs.screenshots`."""
+"""Retakes the guides' pictures in docs/images, from a fresh instance and synthetic slaps: `python -m docs.screenshots`."""
 
 import io
 import tempfile
@@ -28,10 +28,14 @@ SLAPS = [
 ]
 
 
-def shoot(page: Page, name: str) -> None:
+def shoot(page: Page, name: str, *, exact: bool = False) -> None:
+    """A palette makes the file a third of the size, but tints greys."""
     page.mouse.move(0, 0)
     page.wait_for_load_state("networkidle")
-    Image.open(io.BytesIO(page.screenshot())).convert("RGB").save(IMAGES / f"{name}.png", optimize=True)
+    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    if not exact:
+        picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)
+    picture.save(IMAGES / f"{name}.png", optimize=True)
 
 
 def write_slaps(folder: Path) -> None:
@@ -48,9 +52,34 @@ def agency_guide(page: Page, folder: Path) -> None:
     page.locator("#folder").set_input_files(folder)
     expect(page.locator(".tile:has(polygon)")).to_have_count(len(SLAPS), timeout=120_000)
     page.reload()
-    shoot(page, "gallery")
+    shoot(page, "gallery", exact=True)
     page.locator(".tile").nth(1).click()
     shoot(page, "slap")
+
+
+def other_guides(page: Page, folder: Path) -> None:
+    """Slaps that are not plain, of which some go to review."""
+    folder.mkdir()
+    for seed in range(100, 136):
+        pixels = draw_slap(seed, hand=(Hand.RIGHT, Hand.LEFT)[seed % 2], angle=seed % 7 * 6 - 18).slap.pixels
+        (folder / f"{seed:04}.png").write_bytes(encode_image(pixels, 500))
+    page.get_by_role("link", name="Upload", exact=True).click()
+    page.get_by_label("Batch name").fill("Archive, box 12")
+    page.locator("#folder").set_input_files(folder)
+    expect(page.locator(".tile:has(polygon)")).to_have_count(36, timeout=120_000)
+    page.get_by_role("link", name="Export", exact=True).click()
+    page.get_by_role("button", name="Make the export").click()
+    expect(page.get_by_role("link", name="Download")).to_be_visible(timeout=120_000)
+    page.set_viewport_size({"width": 1366, "height": 768})
+    for link, name in (("Dashboard", "dashboard"), ("Review", "review-queue")):
+        page.get_by_role("link", name=link, exact=True).click()
+        shoot(page, name)
+    page.get_by_role("link", name="Start reviewing").click()
+    while "0101" not in (shown := page.locator("#source:not(:empty)").inner_text()):
+        page.keyboard.press("p")
+        expect(page.locator("#source")).not_to_have_text(shown)
+    page.keyboard.press("2")
+    shoot(page, "editor")
 
 
 def main() -> None:
@@ -62,6 +91,7 @@ def main() -> None:
             page = launch(playwright).new_page(viewport={"width": 1366, "height": 880})
             set_password(page, link)
             agency_guide(page, folder)
+            other_guides(page, Path(scratch, "box-12"))
 
 
 if __name__ == "__main__":
