@@ -1,4 +1,4 @@
-"""Retakes the guides' pictures in docs/images, from a fresh instance and synthetic slaps: `python -m docs.screenshots`."""
+"""Retakes the guides' pictures, from a fresh instance and synthetic slaps: `python -m docs.screenshots`."""
 
 import io
 import tempfile
