@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,36 @@ from slapline.slaps import Declaration
 
 _HANDS = {Hand.RIGHT: "the right hand", Hand.LEFT: "the left hand", Hand.THUMBS: "thumbs"}
 
-# Lengths are in pixels at 500 ppi, and greys run from 0 to 255.
 _WIDEST_FINGER = 540
-_LEAST_CONTRAST = 14
-_DARKEST_VALLEYS = 45
+"""In pixels at 500 ppi."""
+_CALIBRATION = 0.65
+"""The odds of a right slap over those that the product of its parts' chances gives, fitted on synthetic slaps."""
+
+
+class _Limits(NamedTuple):
+    shortest: float
+    """A fingertip's height over its width."""
+    longest: float
+    least_contrast: int
+    darkest_valleys: int
+
+
+_UNUSABLE = _Limits(0.5, 3.6, 12, 40)
+_POOR = _Limits(0.9, 2.4, 40, 90)
+"""Prints past these limits pass, but they are named as the likely cause when the confidence is low."""
 
 
 def confidence_of(labelling: Labelling) -> float:
-    return labelling.chance * _direction_chance(labelling) * math.prod(f.fit for f in labelling.fingers.values())
+    chance = labelling.chance * _direction_chance(labelling) * math.prod(f.fit for f in labelling.fingers.values())
+    return _CALIBRATION * chance / (_CALIBRATION * chance + 1 - chance)
 
 
 def doubts(pixels: Grey, labelling: Labelling, declared: Declaration, threshold: float) -> list[Reason]:
     """Empty if the slap may pass unseen. `pixels` and the boxes are at 500 ppi."""
-    reasons = [*_about_the_hand(labelling, declared), *_about_the_prints(pixels, labelling)]
+    reasons = list(_about_the_hand(labelling, declared))
     if confidence_of(labelling) < threshold:
-        weakest = _weakest_point(labelling)
-        reasons += [] if any(reason.code == weakest.code for reason in reasons) else [weakest]
-    return reasons
+        return [*reasons, _weakest_point(labelling), *_about_the_prints(pixels, labelling, _POOR)]
+    return [*reasons, *_about_the_prints(pixels, labelling, _UNUSABLE)]
 
 
 def _about_the_hand(labelling: Labelling, declared: Declaration) -> Iterator[Reason]:
@@ -48,15 +62,15 @@ def _about_the_hand(labelling: Labelling, declared: Declaration) -> Iterator[Rea
         yield Reason(Doubt.EXTRA_FINGER, f"A print lies where the {_named(present)} was declared absent.")
 
 
-def _about_the_prints(pixels: Grey, labelling: Labelling) -> Iterator[Reason]:
+def _about_the_prints(pixels: Grey, labelling: Labelling, limits: _Limits) -> Iterator[Reason]:
     boxes = {position: found.box for position, found in labelling.fingers.items()}
-    if cut := [p for p, box in boxes.items() if not 0.62 < box.height / box.width < 3.2]:
-        yield Reason(Doubt.CUT_OFF, f"Most of the {_named(cut)} is cut off.")
+    if cut := [p for p, box in boxes.items() if not limits.shortest < box.height / box.width < limits.longest]:
+        yield Reason(Doubt.CUT_OFF, f"Much of the {_named(cut)} is cut off.")
     greys = {position: _ridge_and_valley(pixels, box) for position, box in boxes.items()}
-    if dark := [p for p, (_, valley) in greys.items() if valley < _DARKEST_VALLEYS]:
-        yield Reason(Doubt.TOO_DARK, f"The {_named(dark)} printed too dark to show ridges.")
-    if faint := [p for p, (ridge, valley) in greys.items() if valley - ridge < _LEAST_CONTRAST and p not in dark]:
-        yield Reason(Doubt.TOO_FAINT, f"The {_named(faint)} printed too faintly to show ridges.")
+    if dark := [p for p, (_, valley) in greys.items() if valley < limits.darkest_valleys]:
+        yield Reason(Doubt.TOO_DARK, f"The {_named(dark)} printed too dark.")
+    if faint := [p for p, (ridge, valley) in greys.items() if valley - ridge < limits.least_contrast and p not in dark]:
+        yield Reason(Doubt.TOO_FAINT, f"The {_named(faint)} printed too faintly.")
 
 
 def _weakest_point(labelling: Labelling) -> Reason:

@@ -12,13 +12,13 @@ from slapline.segmentation.label import label
 from slapline.segmentation.scale import SCANNER_PPIS, at_standard_ppi, suggested_ppi
 from slapline.slaps import STANDARD_PPI, Slap
 
-DEFAULT_THRESHOLD = 0.7
+DEFAULT_THRESHOLD = 0.85
 """A slap whose confidence is lower goes to review."""
 
 _NO_FINGER = Reason("no_finger", "No fingertip was found in the image.")
 _SMALLEST_SIDE = 48
-_USUAL_WIDTHS = {Hand.RIGHT: (185, 340), Hand.LEFT: (185, 340), Hand.THUMBS: (235, 410)}
-"""Of an adult's fingertips on average, in pixels at 500 ppi."""
+_FINGER_WIDTH, _THUMB_WIDTH = 265, 330
+"""An average adult's, in pixels at 500 ppi."""
 
 
 def segment_slaps(slaps: Sequence[Slap], detector: Detector, threshold: float = DEFAULT_THRESHOLD) -> list[Result]:
@@ -51,11 +51,11 @@ def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, thresh
 def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, threshold: float) -> Result:
     """A sure result with fingers of the usual size proves the resolution. Otherwise the ridges decide."""
     assumed = slap.ppi or STANDARD_PPI
-    if result.status is Status.OK and result.hand and result.fingers:
-        least, greatest = _USUAL_WIDTHS[result.hand]
-        if least < fmean(finger.box.width for finger in result.fingers) * STANDARD_PPI / assumed < greatest:
-            return result
-    ppi = suggested_ppi(slap.pixels, assumed)
+    usual = _THUMB_WIDTH if result.hand is Hand.THUMBS else _FINGER_WIDTH
+    size = fmean(finger.box.width for finger in result.fingers) / usual if result.fingers else 0
+    if result.status is Status.OK and 0.7 < size * STANDARD_PPI / assumed < 1.28:
+        return result
+    ppi = suggested_ppi(slap.pixels, assumed, size if len(result.fingers) > 1 and result.confidence > 0.3 else None)
     if ppi == assumed:
         return result
     (second,) = _at([slap], [ppi], detector, threshold)

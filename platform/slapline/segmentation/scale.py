@@ -12,7 +12,7 @@ SCANNER_PPIS = (500, 1000)
 
 _USUAL_PERIOD = 8.9
 """Pixels from ridge to ridge at 500 ppi."""
-_UNLIKELINESS: dict[float, float] = {500: 0.2, 1000: 0.2, 250: 0.55, 2000: 0.4}
+_UNLIKELINESS: dict[float, float] = {500: 0.2, 1000: 0.2, 250: 1.0, 2000: 0.4}
 """Of a resolution that the file does not give, on the scale of the logarithm of the period's misfit."""
 
 _TILE, _TILES = 128, 24
@@ -31,14 +31,17 @@ def resolution_of(slap: Slap) -> float:
     return slap.ppi or suggested_ppi(slap.pixels, STANDARD_PPI)
 
 
-def suggested_ppi(pixels: Grey, assumed: float) -> float:
-    """`assumed`, unless the ridges fit another resolution clearly better."""
+def suggested_ppi(pixels: Grey, assumed: float, hand_size: float | None = None) -> float:
+    """`assumed`, unless another resolution fits clearly better. `hand_size` is 1 for an average adult's at 500 ppi."""
     period = ridge_period(pixels)
     if period is None:
         return assumed
     # Image editors write resolutions of their own, such as 300, over a scanner's.
     costs = {**_UNLIKELINESS, assumed: 0 if assumed in SCANNER_PPIS else 0.15}
-    return min(costs, key=lambda ppi: costs[ppi] + abs(math.log(period * STANDARD_PPI / ppi / _USUAL_PERIOD)))
+    clues = [(period / _USUAL_PERIOD, 1.0), *([(hand_size, 0.7)] if hand_size else [])]
+    return min(
+        costs, key=lambda ppi: costs[ppi] + sum(w * abs(math.log(size * STANDARD_PPI / ppi)) for size, w in clues)
+    )
 
 
 def ridge_period(pixels: Grey) -> float | None:

@@ -24,7 +24,7 @@ class Layout:
 
 def draw_layout(rng: Generator, hand: Hand, size: float, card: bool, angle: float | None, whole: bool) -> Layout:
     """`size` is 1 for an average adult. Unless `whole`, fingers may be absent or run off the platen."""
-    fingers = _thumbs(rng, card) if hand is Hand.THUMBS else _right_hand(rng)
+    fingers = _thumbs(rng, card) if hand is Hand.THUMBS else _right_hand(rng, whole)
     turn = _usual_angle(rng, hand, card) if angle is None else angle
     fingers = _moved(fingers, size * np.eye(2))
     if hand is Hand.LEFT:
@@ -51,7 +51,7 @@ def draw_layout(rng: Generator, hand: Hand, size: float, card: bool, angle: floa
     return Layout(int(platen[0]), int(platen[1]), tuple(placed[index] for index in present), gone)
 
 
-def _right_hand(rng: Generator) -> list[Finger]:
+def _right_hand(rng: Generator, typical: bool) -> list[Finger]:
     widths = 268 * rng.normal(1, 0.1) * np.array([1, 1.02, 0.98, 0.9]) * rng.normal(1, 0.065, 4)
     heights = 432 * rng.normal(1, 0.07) * np.array([0.96, 1.02, 1.03, 0.85]) * rng.normal(1, 0.07, 4)
     fan = rng.uniform(0, 1) ** 1.5 if rng.random() < 0.35 else 0.0
@@ -60,6 +60,9 @@ def _right_hand(rng: Generator) -> list[Finger]:
     steps = np.maximum(steps, (widths[:-1] + widths[1:]) * rng.uniform(0.46, 0.52))
     ring = rng.normal(150, 52)
     creases = np.array([rng.normal(250, 68), 0, ring, ring + rng.normal(385, 80) + 50 * fan])
+    if typical:
+        # A little finger as long as the index finger makes the hand look like the other one.
+        creases[3] = max(creases[3], creases[0] + 150)
     splay = (15 * fan + rng.normal(-0.7, 2)) * np.array([0.9, 0.15, -0.45, -1.3])
     angles = splay + rng.normal(0, (3, 2.2, 2.2, 3.5))
     rows = zip(Hand.RIGHT.positions, np.cumsum([0, *steps]), creases, widths, heights, angles, strict=True)

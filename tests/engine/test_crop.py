@@ -1,0 +1,35 @@
+import cv2
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slapline.fingers import Finger
+from slapline.geometry import Box, rotation
+from slapline.segmentation.crop import crop_fingers
+
+
+def paint(image, box, grey):
+    cv2.ellipse(image, ((box.cx, box.cy), (box.width - 12, box.height - 12), -box.angle), grey, -1)
+
+
+def test_an_upright_box_is_copied_exactly_and_padded_with_white():
+    image = np.random.default_rng(0).integers(0, 200, (50, 40), dtype=np.uint8)
+    (crop,) = crop_fingers(image, [Finger(2, Box(10, 10, 30, 40, 0))])
+    assert (crop[10:, 5:] == image[:30, :25]).all()
+    assert (crop[:10] == 255).all() and (crop[:, :5] == 255).all()
+
+
+@given(st.floats(-180, 180), st.floats(120, 300))
+def test_a_crop_keeps_its_own_print_and_not_that_of_a_touching_finger(turn, drop):
+    own = Box(600, 600, 270, 430, turn)
+    # As near as two such ovals come without overlapping.
+    across = 258 * np.sqrt(1 - (drop / 418) ** 2) + 4
+    neighbour = Box.at(own.centre + rotation(turn) @ (across, -drop), own.size, turn)
+    image = np.full((1200, 1200), 255, np.uint8)
+    paint(image, own, 100)
+    paint(image, neighbour, 0)
+    (alone,) = crop_fingers(image, [Finger(2, own)])
+    crop, _ = crop_fingers(image, [Finger(2, own), Finger(3, neighbour)])
+    assert (alone < 20).sum() > 1000
+    assert (crop < 20).sum() < 0.02 * (alone < 20).sum()
+    assert (crop == 100).sum() > 0.99 * (alone == 100).sum()

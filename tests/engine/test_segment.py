@@ -1,0 +1,151 @@
+"""The bundled model and the pipeline, through `slapline.segment`."""
+
+import io
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import slapline
+from slapline.evaluation.metrics import box_errors
+from slapline.fingers import Hand
+from slapline.formats.images import encode_image
+from slapline.synthesis.slap import draw_non_slap, draw_slap
+
+
+@pytest.fixture(scope="module")
+def right():
+    return draw_slap(1, hand=Hand.RIGHT, capture="livescan", angle=5, plain=True)
+
+
+def codes(result):
+    return {reason.code for reason in result.reasons}
+
+
+def matches(result, fingers, scale=1):
+    return [f.position for f in result.fingers] == [f.position for f in fingers] and all(
+        box_errors(found.box.scaled(1 / scale), true.box).right
+        for found, true in zip(result.fingers, fingers, strict=True)
+    )
+
+
+def erased(drawn, position):
+    box = next(finger.box for finger in drawn.fingers if finger.position == position)
+    paper = int(np.percentile(drawn.slap.pixels, 75))
+    pixels = cv2.fillPoly(drawn.slap.pixels.copy(), [box.corners().astype(np.int32)], paper)
+    return pixels, [finger for finger in drawn.fingers if finger.position != position]
+
+
+def test_hands_are_found_at_any_angle_from_the_image_alone():
+    drawn = [draw_slap(seed, angle=seed * 15 - 170, plain=True) for seed in range(24)]
+    assert sum(matches(slapline.segment(each.slap.pixels), each.fingers) for each in drawn) >= 23
+
+
+def test_a_path_bytes_and_arrays_give_the_same_result(right, tmp_path):
+    pixels = right.slap.pixels
+    (path := tmp_path / "slap.png").write_bytes(encode_image(pixels, 500))
+    result = slapline.segment(path)
+    assert result.status == "ok" and matches(result, right.fingers)
+    for source in (
+        str(path),
+        path.read_bytes(),
+        pixels,
+        np.dstack([pixels] * 3),
+        pixels / 255,
+        pixels * np.uint16(257),
+    ):
+        assert slapline.segment(source) == result
+    assert {position: crop.shape for position, crop in result.crops.items()} == {
+        finger.position: (round(finger.box.height), round(finger.box.width)) for finger in result.fingers
+    }
+
+
+def test_wrong_calls_raise_and_bad_files_fail(right, tmp_path):
+    for options in ({"hand": "foot"}, {"absent": [11]}, {"threshold": 2}, {"ppi": 72}, {"model": "none.zip"}):
+        with pytest.raises(ValueError):
+            slapline.segment(right.slap.pixels, **options)
+    with pytest.raises(FileNotFoundError):
+        slapline.segment(tmp_path / "absent.png")
+    assert codes(slapline.segment(b"")) == {"empty"}
+
+
+def test_a_file_with_several_slaps_needs_segment_all(right):
+    page, file = Image.fromarray(right.slap.pixels), io.BytesIO()
+    page.save(file, "TIFF", save_all=True, append_images=[page.transpose(Image.Transpose.FLIP_LEFT_RIGHT)])
+    assert [result.hand for result in slapline.segment_all(file.getvalue())] == ["right", "left"]
+    with pytest.raises(ValueError, match="segment_all"):
+        slapline.segment(file.getvalue())
+
+
+@pytest.mark.parametrize("position", Hand.RIGHT.positions)
+def test_a_missing_finger_shifts_no_label_and_passes_only_when_declared(right, position):
+    pixels, rest = erased(right, position)
+    undeclared, declared = slapline.segment(pixels), slapline.segment(pixels, hand="right", absent=[position])
+    assert "finger_missing" in codes(undeclared) and matches(undeclared, rest)
+    assert declared.status == "ok" and matches(declared, rest)
+
+
+def test_declarations_that_the_image_contradicts_go_to_review(right):
+    assert codes(slapline.segment(right.slap.pixels, hand="left")) == {"hand_mismatch"}
+    result = slapline.segment(right.slap.pixels, absent=[4])
+    assert codes(result) == {"extra_finger"} and matches(result, erased(right, 4)[1])
+
+
+def test_the_threshold_moves_the_line(right):
+    result = slapline.segment(right.slap.pixels, threshold=1)
+    assert result.status == "review" and len(result.reasons) == 1
+
+
+@pytest.mark.parametrize(
+    ("scale", "tag", "status"), [(2, None, "ok"), (2, 1000, "ok"), (2, 500, "review"), (1, 300, "review")]
+)
+def test_the_ridges_stand_in_for_a_resolution_that_is_absent_or_wrong(right, scale, tag, status):
+    result = slapline.segment(cv2.resize(right.slap.pixels, None, fx=scale, fy=scale), ppi=tag)
+    assert (result.status, result.ppi) == (status, 500 * scale) and matches(result, right.fingers, scale)
+    assert codes(result) <= {"resolution_doubt"}
+
+
+def test_unusable_prints_are_named(right):
+    pixels = right.slap.pixels
+    assert "too_faint" in codes(slapline.segment(255 - (255 - pixels) // 24))
+    wet = 255 * (cv2.GaussianBlur(cv2.erode(pixels, np.ones((5, 5))), (0, 0), 1.5) / 255) ** 2
+    assert "too_dark" in codes(slapline.segment(wet.astype(np.uint8)))
+    little = right.fingers[-1].box
+    assert "cut_off" in codes(slapline.segment(pixels[: int(little.cy - 0.3 * little.height)]))
+
+
+def test_what_is_not_a_slap_is_never_ok(right):
+    rng, pixels = np.random.default_rng(0), right.slap.pixels
+    images = [
+        *(draw_non_slap(seed).slap.pixels for seed in range(12)),
+        *(np.full(shape, grey, np.uint8) for shape in ((1, 1), (3, 4000), (50, 50), (900, 900)) for grey in (0, 255)),
+        rng.integers(0, 256, (1000, 1600), dtype=np.uint8),
+        *slapline.segment(pixels).crops.values(),
+        np.tile(pixels, (2, 2)),
+        np.vstack([pixels, np.fliplr(pixels)]),
+    ]
+    assert [index for index, image in enumerate(images) if slapline.segment(image).status == "ok"] == []
+
+
+def test_segmenting_imports_neither_torch_nor_the_platform():
+    script = "import sys, numpy, slapline; slapline.segment(numpy.zeros((500, 500), 'uint8')); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "onnxruntime" in modules and not {"torch", "flask", "celery", "sqlalchemy", "numba"} & set(modules)
+
+
+def test_the_real_slaps_meet_the_targets(shared, tmp_path):
+    tool, cases = [sys.executable, shared / "tools/acceptance.py"], tmp_path / "cases"
+    subprocess.run([*tool, "build", shared / "slaps", cases], check=True)
+    command = [sys.executable, "-m", "slapline", "segment", cases / "images", "--out", tmp_path, "--crops", "none"]
+    subprocess.run(command, check=True, capture_output=True)
+    table = subprocess.check_output([*tool, "score", cases, tmp_path / "results.jsonl"], text=True)
+    columns, *lines = map(str.split, table.splitlines())
+    rows = {name: dict(zip(columns, map(float, cells), strict=True)) for name, *cells in lines}
+    combined = rows["combined"]
+    assert rows["captured"]["fingers"] >= 99 and combined["fingers"] >= 99 and combined["slaps"] >= 96
+    assert combined["side_px"] <= 12 and combined["angle"] <= 2.9
+    assert combined["silent"] <= 0.7 and combined["review"] <= 10
+    assert rows["inverted"]["fingers"] >= 97 and rows["small"]["fingers"] >= 98 and rows["missing"]["slaps"] >= 92
