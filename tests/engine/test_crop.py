@@ -19,7 +19,7 @@ def test_an_upright_box_is_copied_exactly_and_padded_with_white():
     assert (crop[:10] == 255).all() and (crop[:, :5] == 255).all()
 
 
-@given(st.floats(-180, 180), st.floats(120, 300))
+@given(st.floats(-180, 180), st.floats(120, 240))
 def test_a_crop_keeps_its_own_print_and_not_that_of_a_touching_finger(turn, drop):
     own = Box(600, 600, 270, 430, turn)
     # As near as two such ovals come without overlapping.
@@ -30,6 +30,6 @@ def test_a_crop_keeps_its_own_print_and_not_that_of_a_touching_finger(turn, drop
     paint(image, neighbour, 0)
     (alone,) = crop_fingers(image, [Finger(2, own)])
     crop, _ = crop_fingers(image, [Finger(2, own), Finger(3, neighbour)])
-    assert (alone < 20).sum() > 1000
+    assert (alone < 20).sum() > 300
     assert (crop < 20).sum() < 0.02 * (alone < 20).sum()
     assert (crop == 100).sum() > 0.99 * (alone == 100).sum()

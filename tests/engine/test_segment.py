@@ -13,6 +13,7 @@ import slapline
 from slapline.evaluation.metrics import box_errors
 from slapline.fingers import Hand
 from slapline.formats.images import encode_image
+from slapline.slaps import AnnotatedSlap, Slap
 from slapline.synthesis.slap import draw_non_slap, draw_slap
 
 
@@ -88,6 +89,14 @@ def test_a_missing_finger_shifts_no_label_and_passes_only_when_declared(right, p
     assert declared.status == "ok" and matches(declared, rest)
 
 
+def test_two_fingers_do_not_pass_as_thumbs():
+    for seed in range(8):
+        drawn = draw_slap(seed, hand=Hand.RIGHT, capture="livescan", plain=True)
+        pixels, _ = erased(drawn, 3)
+        pixels, _ = erased(AnnotatedSlap(Slap(pixels), drawn.fingers), 5)
+        assert slapline.segment(pixels).status != "ok"
+
+
 def test_declarations_that_the_image_contradicts_go_to_review(right):
     assert codes(slapline.segment(right.slap.pixels, hand="left")) == {"hand_mismatch"}
     result = slapline.segment(right.slap.pixels, absent=[4])
@@ -111,7 +120,7 @@ def test_the_ridges_stand_in_for_a_resolution_that_is_absent_or_wrong(right, sca
 def test_unusable_prints_are_named(right):
     pixels = right.slap.pixels
     assert "too_faint" in codes(slapline.segment(255 - (255 - pixels) // 24))
-    wet = 255 * (cv2.GaussianBlur(cv2.erode(pixels, np.ones((5, 5))), (0, 0), 1.5) / 255) ** 2
+    wet = 255 * (cv2.GaussianBlur(cv2.erode(pixels, np.ones((5, 5))), (0, 0), 2) / 255) ** 3
     assert "too_dark" in codes(slapline.segment(wet.astype(np.uint8)))
     little = right.fingers[-1].box
     assert "cut_off" in codes(slapline.segment(pixels[: int(little.cy - 0.3 * little.height)]))

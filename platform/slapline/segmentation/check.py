@@ -10,12 +10,15 @@ from slapline.fingers import Hand, position_name
 from slapline.geometry import Box, Grey, mean_angle, wrap
 from slapline.results import Doubt, Reason
 from slapline.segmentation.label import Labelling
+from slapline.segmentation.scale import hand_size
 from slapline.slaps import Declaration
 
 _HANDS = {Hand.RIGHT: "the right hand", Hand.LEFT: "the left hand", Hand.THUMBS: "thumbs"}
 
-_WIDEST_FINGER = 540
-"""In pixels at 500 ppi."""
+_LARGEST_HAND = 1.4
+"""Rolled prints are wider than any plain ones."""
+_SURE_THUMBS = 0.99
+"""Two fingers taken for thumbs would pass as a complete slap, so thumbs need more proof than a hand."""
 _CALIBRATION = 0.65
 """The odds of a right slap over those that the product of its parts' chances gives, fitted on synthetic slaps."""
 
@@ -41,21 +44,26 @@ def confidence_of(labelling: Labelling) -> float:
 def doubts(pixels: Grey, labelling: Labelling, declared: Declaration, threshold: float) -> list[Reason]:
     """Empty if the slap may pass unseen. `pixels` and the boxes are at 500 ppi."""
     reasons = list(_about_the_hand(labelling, declared))
-    if confidence_of(labelling) < threshold:
-        return [*reasons, _weakest_point(labelling), *_about_the_prints(pixels, labelling, _POOR)]
-    return [*reasons, *_about_the_prints(pixels, labelling, _UNUSABLE)]
+    unsure = confidence_of(labelling) < threshold
+    if unsure and (weakest := _weakest_point(labelling)).code not in {reason.code for reason in reasons}:
+        reasons.append(weakest)
+    return [*reasons, *_about_the_prints(pixels, labelling, _POOR if unsure else _UNUSABLE)]
 
 
 def _about_the_hand(labelling: Labelling, declared: Declaration) -> Iterator[Reason]:
     hand, fingers = labelling.hand, labelling.fingers
     extra = sum(found.score > 0.5 for found in labelling.left_over)
-    if extra > 1 or any(found.box.width > _WIDEST_FINGER for found in fingers.values()):
+    if extra > 1 or hand_size(hand, [found.box for found in fingers.values()]) > _LARGEST_HAND:
         yield Reason(Doubt.NOT_A_SLAP, "This may be a whole card, a palm or rolled prints rather than one slap.")
+    elif len(fingers) == 1 and declared.hand is None:
+        yield Reason(Doubt.NOT_A_SLAP, "The image shows a single print, which could be any finger's.")
     elif extra:
         yield Reason(Doubt.EXTRA_FINGER, "The image shows one more fingertip than was labelled.")
     if declared.hand not in (None, hand):
         said = _HANDS[declared.hand]
         yield Reason(Doubt.HAND_MISMATCH, f"This was declared as {said}, but the image shows {_HANDS[hand]}.")
+    if hand is Hand.THUMBS and len(fingers) == 2 and labelling.hand_chance < _SURE_THUMBS:
+        yield Reason(Doubt.HAND_UNSURE, "It is unsure whether these are thumbs or two fingers of one hand.")
     if missing := sorted(set(hand.positions) - declared.absent - set(fingers)):
         yield Reason(Doubt.FINGER_MISSING, f"No print was found for the {_named(missing)}.")
     if present := sorted(declared.absent & set(fingers)):

@@ -44,6 +44,6 @@ def _claim(neighbour: Box, points: Floats, own: Floats) -> Floats:
 
 
 def _distance(box: Box, points: Floats) -> Floats:
-    """1 on the outline of a finger that has the box's width, a round tip, and no end towards the palm."""
+    """1 on the outline of a finger that has the box's width, a round tip, and narrower joints below without end."""
     x, y = np.moveaxis(box.to_upright(points) / (box.size / 2), -1, 0)
-    return np.asarray(np.cbrt(np.abs(x * x * x) - np.minimum(y * y * y, 0)))
+    return np.asarray(np.cbrt(np.abs(x * x * x) + np.maximum(-y * y * y, np.minimum(y * y * y, 1) / 2)))

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from slapline.fingers import Finger, Hand
+from slapline.fingers import Finger
 from slapline.models.detector import Detector
 from slapline.results import Doubt, Reason, Result, Status
 from slapline.segmentation.check import confidence_of, doubts
 from slapline.segmentation.label import label
-from slapline.segmentation.scale import SCANNER_PPIS, at_standard_ppi, suggested_ppi
+from slapline.segmentation.scale import SCANNER_PPIS, at_standard_ppi, hand_size, suggested_ppi
 from slapline.slaps import STANDARD_PPI, Slap
 
 DEFAULT_THRESHOLD = 0.85
@@ -17,8 +16,6 @@ DEFAULT_THRESHOLD = 0.85
 
 _NO_FINGER = Reason("no_finger", "No fingertip was found in the image.")
 _SMALLEST_SIDE = 48
-_FINGER_WIDTH, _THUMB_WIDTH = 265, 330
-"""An average adult's, in pixels at 500 ppi."""
 
 
 def segment_slaps(slaps: Sequence[Slap], detector: Detector, threshold: float = DEFAULT_THRESHOLD) -> list[Result]:
@@ -51,8 +48,7 @@ def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, thresh
 def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, threshold: float) -> Result:
     """A sure result with fingers of the usual size proves the resolution. Otherwise the ridges decide."""
     assumed = slap.ppi or STANDARD_PPI
-    usual = _THUMB_WIDTH if result.hand is Hand.THUMBS else _FINGER_WIDTH
-    size = fmean(finger.box.width for finger in result.fingers) / usual if result.fingers else 0
+    size = hand_size(result.hand, [finger.box for finger in result.fingers]) if result.hand and result.fingers else 0
     if result.status is Status.OK and 0.7 < size * STANDARD_PPI / assumed < 1.28:
         return result
     ppi = suggested_ppi(slap.pixels, assumed, size if len(result.fingers) > 1 and result.confidence > 0.3 else None)

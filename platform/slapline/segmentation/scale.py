@@ -1,11 +1,14 @@
 """Bringing a slap to 500 ppi, and telling its resolution from its ridges."""
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
 
 import cv2
 import numpy as np
 
-from slapline.geometry import Grey
+from slapline.fingers import Hand
+from slapline.geometry import Box, Grey
 from slapline.slaps import STANDARD_PPI, Slap
 
 SCANNER_PPIS = (500, 1000)
@@ -26,21 +29,26 @@ def at_standard_ppi(pixels: Grey, ppi: float) -> Grey:
     return np.asarray(cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method), dtype=np.uint8)
 
 
+def hand_size(hand: Hand, boxes: Sequence[Box]) -> float:
+    """1 for an average adult's fingertips at 500 ppi."""
+    return fmean(box.width for box in boxes) / (330 if hand is Hand.THUMBS else 265)
+
+
 def resolution_of(slap: Slap) -> float:
     """The slap's own resolution, or else the one that its ridges suggest."""
     return slap.ppi or suggested_ppi(slap.pixels, STANDARD_PPI)
 
 
-def suggested_ppi(pixels: Grey, assumed: float, hand_size: float | None = None) -> float:
-    """`assumed`, unless another resolution fits clearly better. `hand_size` is 1 for an average adult's at 500 ppi."""
+def suggested_ppi(pixels: Grey, assumed: float, size: float | None = None) -> float:
+    """`assumed`, unless another resolution fits clearly better. `size` is the `hand_size` in these pixels."""
     period = ridge_period(pixels)
     if period is None:
         return assumed
     # Image editors write resolutions of their own, such as 300, over a scanner's.
     costs = {**_UNLIKELINESS, assumed: 0 if assumed in SCANNER_PPIS else 0.15}
-    clues = [(period / _USUAL_PERIOD, 1.0), *([(hand_size, 0.7)] if hand_size else [])]
+    clues = [(period / _USUAL_PERIOD, 1.0), *([(size, 0.7)] if size else [])]
     return min(
-        costs, key=lambda ppi: costs[ppi] + sum(w * abs(math.log(size * STANDARD_PPI / ppi)) for size, w in clues)
+        costs, key=lambda ppi: costs[ppi] + sum(w * abs(math.log(clue * STANDARD_PPI / ppi)) for clue, w in clues)
     )
 
 
