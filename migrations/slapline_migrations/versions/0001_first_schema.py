@@ -106,6 +106,7 @@ def upgrade() -> None:
         sa.Column("request_key", sa.Text(), nullable=True),
         sa.Column("state", sa.String(length=32), server_default="active", nullable=False),
         sa.Column("hand", sa.String(length=32), nullable=True),
+        sa.Column("absent", postgresql.JSONB(), server_default="[]", nullable=False),
         sa.Column("ppi", sa.Double(), nullable=True),
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("quality", sa.Boolean(), server_default="false", nullable=False),
