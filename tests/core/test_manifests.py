@@ -1,3 +1,7 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
@@ -8,6 +12,7 @@ from slapline.results import InputError, Reason
 from slapline.services import manifests
 from slapline.store.database import open_session
 from tests.core.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
+from tests.formats.samples import transaction, type_14
 
 MANIFEST = {"list.csv": b"file;subject;hand;absent\r\na.png;S1;left;7\r\nb;S2;;\r\n"}
 IMAGES = {"day/a.png": blank_png(), "day/B.png": blank_png(1), "day/c.png": blank_png(2)}
@@ -51,6 +56,41 @@ def test_one_rows_subject_does_not_go_to_namesakes_in_two_folders(batch):
     send(batch, {"day1/a.png": blank_png()})
     send(batch, {"day2/a.png": blank_png(1)})
     assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [("S1", None), (None, "bad_manifest")]
+
+
+@pytest.mark.parametrize("order", list(permutations(["a.png", "day2/a.png", "day3/a.png"]))[::2])
+def test_a_row_that_names_a_file_is_for_that_one_alone_whenever_it_comes(batch, order):
+    send(batch, MANIFEST)
+    for number, name in enumerate(order):
+        work()
+        send(batch, {name: blank_png(number)})
+    work()
+    assert {row.source: (row.subject, row.absent, row.file.reason_code) for row in slaps_of(batch)} == {
+        "a.png": ("S1", [7], "no_finger"),
+        "day2/a.png": (None, [], "no_finger"),
+        "day3/a.png": (None, [], "no_finger"),
+    }
+    assert_tidy()
+
+
+def test_a_better_manifest_revives_a_file_that_two_rows_contested(batch):
+    send(batch, {"two.csv": b"file,subject\nx/a.png,1\ny/a.png,2\n"})
+    work()
+    send(batch, {"a.png": blank_png()})
+    send(batch, {"better.csv": b"file,subject\na.png,3\n"})
+    work()
+    assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [("3", "no_finger")]
+    assert_tidy()
+
+
+def test_a_later_manifest_takes_back_an_absent_finger_but_not_the_records_own(batch):
+    card = transaction(type_14(13, np.full((64, 64), 255, np.uint8), f18="5\x1fXX"))
+    send(batch, {"card.eft": card, "wrong.csv": b"file,absent\ncard.eft,2\n"})
+    work()
+    assert described(batch) == [(None, Hand.RIGHT, [2, 5])]
+    send(batch, {"right.csv": b"file,absent\ncard.eft,3\n"})
+    work()
+    assert described(batch) == [(None, Hand.RIGHT, [3, 5])]
 
 
 def test_stored_rows_answer_as_the_whole_manifest_does(batch):

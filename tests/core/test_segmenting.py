@@ -265,3 +265,13 @@ def test_a_removed_slap_leaves_nothing_in_the_file_that_it_shared(batch):
         pass
     assert_tidy()
     assert (list(objects.listing()), files_of(batch), current(batch).crop_bytes) == ([], [], 0)
+
+
+def test_a_batch_that_chose_an_earlier_releases_bundled_model_goes_on_with_this_ones(settings, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(serving, "bundled_name", lambda: "crfseg-lite-earlier")
+        batch = new_batch(model="crfseg-lite-earlier")
+        send(batch, blanks(1))
+    send(batch, blanks(33, start=1))
+    work()
+    assert [row.model for row in slaps_of(batch)] == [serving.bundled_name()] * 34

@@ -63,6 +63,30 @@ def test_submit_writes_what_segment_writes(live, token, tmp_path):
     assert len(written) == 8 and "Zoë" in [record["subject"] for record in written]
 
 
+def test_the_same_for_manifests_among_the_inputs(live, token, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "day2").mkdir()
+    for name in ("b.png", "z.png", "day2/z.png"):
+        (folder / name).write_bytes(slap_png(1))
+    (folder / "cut.png").write_bytes(b"")
+    (folder / "manifest.csv").write_text("file,subject\nz.png,S1\nb.png,stale\ncut.png,S4\n")
+    (folder / "notes.csv").write_text("no,header\n")
+    with zipfile.ZipFile(folder / "more.zip", "w") as archive:
+        archive.writestr("c.png", slap_png(3))
+        archive.writestr("list.TSV", "file\tsubject\nc.png\tS3\n")
+    (given := tmp_path / "given.csv").write_text("file,subject\nb.png,S2\n")
+    written = assert_both_write_the_same(live, token, tmp_path, folder, "--manifest", given, "--absent", "5")
+    assert [finger["position"] for finger in written[0]["fingers"]] == [2, 3, 4]
+    assert {record["source"]: (record["subject"], record["status"] == "failed") for record in written} == {
+        "b.png": ("S2", False),
+        "cut.png": ("S4", True),
+        "day2/z.png": (None, False),
+        "more.zip/c.png": ("S3", False),
+        "notes.csv": (None, True),
+        "z.png": ("S1", False),
+    }
+
+
 def test_the_same_for_transactions_and_wsq_crops(live, token, tmp_path, shared):
     assert_both_write_the_same(live, token, tmp_path, shared / "formats/an2", "--transactions", "--crops", "wsq")
 

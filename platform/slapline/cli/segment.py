@@ -43,13 +43,13 @@ def segment(
 
     from slapline.formats.folders import find_files, size_of
     from slapline.formats.images import ImageFormat
-    from slapline.formats.manifest import Manifest, read_manifest
+    from slapline.formats.manifest import read_manifest
     from slapline.formats.output import OutputFolder, output_paths
     from slapline.formats.quality import nfiq2_available
     from slapline.models.loading import resolve_device
     from slapline.results import InputError
     from slapline.segmentation.batch import segment_files
-    from slapline.segmentation.files import Options, plan
+    from slapline.segmentation.files import Options, gather_manifests, plan
     from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 
     options = Options(
@@ -68,8 +68,8 @@ def segment(
     if not found:
         fail("There are no files under these paths.", 2)
     try:
-        rows = read_manifest(manifest.read_bytes()) if manifest else Manifest()
-        done = segment_files(plan(found, rows), options, model, resolve_device(model, device), jobs or _cores())
+        rows, faults = gather_manifests(found, read_manifest(manifest.read_bytes()).rows if manifest else ())
+        done = segment_files(plan(found, rows, faults), options, model, resolve_device(model, device), jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
 

@@ -29,6 +29,7 @@ def submit(
     out: batches.OutOption,
     crops: batches.CropsOption = Crops.PNG,
     hand: batches.HandOption = "",
+    absent: batches.AbsentOption = None,
     ppi: batches.PpiOption = None,
     manifest: batches.ManifestOption = None,
     overlays: batches.OverlaysOption = False,
@@ -49,14 +50,15 @@ def submit(
     from slapline.client.collecting import Collector
     from slapline.client.connection import ApiError
     from slapline.client.sending import Sender
-    from slapline.formats.folders import find_files, size_of
+    from slapline.formats.folders import find_files, may_hold_manifest, size_of
     from slapline.formats.images import ImageFormat
     from slapline.formats.names import clean_name
     from slapline.formats.output import OutputFolder, output_paths
 
     bar = _progress_bar()
     connection = _connect(url, jobs, bar)
-    options = {"hand": batches.declaration(hand, None).hand, "ppi": ppi, "quality": nfiq2, "model": model}
+    declared = batches.declaration(hand, absent)
+    options = {"hand": declared.hand, "absent": sorted(declared.absent), "ppi": ppi, "quality": nfiq2, "model": model}
     options["name"] = name or clean_name(paths[0].resolve().name)[:200]
     found = find_files(paths, skip=[*output_paths(out), out / journal.NAME, *filter(None, [manifest])])
     if not found:
@@ -71,12 +73,14 @@ def submit(
             bar.console.print(f"Batch {connection.url}/batches/{batch_id}")
             if rows:
                 # Once it is in, no slap has to be segmented a second time for what it declares.
-                connection.request("POST", f"batches/{batch_id}/files", fields={"files": ("manifest.csv", rows)})
-                _wait(connection, batch_id, bar, "Reading the manifest")
+                _send_manifest(connection, batch_id, bar, "manifest.csv", rows)
 
             sending = bar.add_task("Sending", total=sum(size_of(path) for _, path in found))
             unread = Sender(connection, batch_id, sent, found, lambda size: bar.advance(sending, size)).send()
             total = _wait(connection, batch_id, bar, "Segmenting") + len(unread)
+            if rows and any(may_hold_manifest(name) for name, _ in found):
+                # The last manifest outranks the others, and the server passes over a name that it has had.
+                _send_manifest(connection, batch_id, bar, "manifest (final).csv", rows)
 
             image_format = None if crops is Crops.NONE else ImageFormat(crops)
             collector = Collector(connection, batch_id, [name for name, _ in found], unread, out, image_format)
@@ -128,6 +132,11 @@ def _checked_manifest(path: Path | None) -> bytes | None:
     except InputError as error:
         fail(str(error), 2)
     return data
+
+
+def _send_manifest(connection: "Connection", batch_id: int, bar: "Progress", name: str, data: bytes) -> None:
+    connection.request("POST", f"batches/{batch_id}/files", fields={"files": (name, data)})
+    _wait(connection, batch_id, bar, "Reading the manifest")
 
 
 def _wait(connection: "Connection", batch_id: int, bar: "Progress", label: str) -> int:

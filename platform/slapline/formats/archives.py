@@ -56,17 +56,18 @@ def _is_tar(head: bytes) -> bool:
     return True
 
 
-def unpack(name: str, file: IO[bytes]) -> Iterator[InputFile]:
+def unpack(name: str, file: IO[bytes], wanted: Callable[[str], bool] = bool) -> Iterator[InputFile]:
     """The files in an archive, named `name/path`, or the file itself if it is none. `file` must be seekable.
 
     Bad input becomes an `InputFile` with an error, after whatever could be read. A failure of `file` itself or of the
-    temporary folder is raised, since a later try may succeed.
+    temporary folder is raised, since a later try may succeed. An entry whose name is not `wanted` is not read.
     """
     name = clean_name(name)
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
+    budget = _Budget(size * limits.ARCHIVE_EXPANSION + limits.FILE_BYTES, wanted)
     try:
-        yield from _unpack(name, file, size, _Budget(size * limits.ARCHIVE_EXPANSION + limits.FILE_BYTES), 1)
+        yield from _unpack(name, file, size, budget, 1)
     except _OverBudget as error:
         yield InputFile(name, error=Reason("too_large", str(error)))
     except _Outage as outage:
@@ -94,9 +95,10 @@ def _not_the_inputs_fault() -> Iterator[None]:
 
 @dataclass(slots=True)
 class _Budget:
-    """What an archive and all archives inside it may still hold."""
+    """What an archive and all archives inside it may still hold, and which of their entries are read."""
 
     size: int
+    wanted: Callable[[str], bool]
     entries: int = 0
 
     def spend(self, size: int, entries: int = 0) -> None:
@@ -198,7 +200,7 @@ def _zip(name: str, file: IO[bytes], budget: _Budget, depth: int) -> Iterator[In
             raise InputError("unknown_format", "The file is an Office document, not an image or an archive of images.")
         budget.spend(sum(entry.file_size for entry in archive.infolist()), len(archive.infolist()))
         for entry in archive.infolist():
-            if entry.filename.endswith(("/", "\\")) or is_litter(entry.filename):
+            if entry.filename.endswith(("/", "\\")) or is_litter(entry.filename) or not budget.wanted(entry.filename):
                 continue
             inner = _inner_name(name, _zip_name(entry))
             failures: list[InputFile] = []
@@ -235,7 +237,7 @@ def _tar(name: str, file: IO[bytes], budget: _Budget, depth: int) -> Iterator[In
             if archive.offset <= entry.offset:
                 raise tarfile.TarError("an entry has a negative size")
             budget.spend(max(entry.size, archive.offset - entry.offset), 1)
-            if entry.isdir() or is_litter(entry.name):
+            if entry.isdir() or is_litter(entry.name) or not budget.wanted(entry.name):
                 continue
             inner = _inner_name(name, entry.name)
             if entry.isreg() and (member := archive.extractfile(entry)):

@@ -2,14 +2,17 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from slapline.formats.archives import InputFile, is_archive, unpack
+from slapline.formats.manifest import is_manifest
 from slapline.formats.names import clean_name, is_litter
 from slapline.results import Reason
+
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz")
 
 
 def find_files(paths: Iterable[Path], skip: Iterable[Path] = ()) -> list[tuple[str, Path]]:
@@ -69,6 +72,17 @@ def each_input(found: Iterable[tuple[str, Path]]) -> Iterator[tuple[InputFile | 
             yield UnreadFile(name, path), size_of(path)
 
 
+def may_hold_manifest(name: str) -> bool:
+    return is_manifest(name) or name.casefold().endswith(_ARCHIVE_SUFFIXES)
+
+
+def each_manifest(found: Iterable[tuple[str, Path]]) -> Iterator[InputFile]:
+    """The manifests among the files and in their archives. Names decide, so that no image is read for this."""
+    for name, path in found:
+        if may_hold_manifest(name):
+            yield from (file for file, _ in _unpack_path(name, path, may_hold_manifest) if is_manifest(file.name))
+
+
 def size_of(path: Path) -> int:
     try:
         return path.stat().st_size
@@ -94,11 +108,11 @@ def unreadable(error: OSError) -> Reason:
     return Reason("unreadable", f"The file cannot be read: {error.strerror}.")
 
 
-def _unpack_path(name: str, path: Path) -> Iterator[tuple[InputFile, int]]:
+def _unpack_path(name: str, path: Path, wanted: Callable[[str], bool] = bool) -> Iterator[tuple[InputFile, int]]:
     try:
         with open_input(path) as file:
             passed = 0
-            for each in unpack(name, file):
+            for each in unpack(name, file, wanted):
                 yield each, file.tell() - passed
                 passed = file.tell()
     except OSError as error:

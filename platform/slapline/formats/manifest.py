@@ -76,6 +76,10 @@ class Manifest:
         return row
 
 
+def is_manifest(name: str) -> bool:
+    return name.casefold().endswith((".csv", ".tsv"))
+
+
 def _tails(path: str) -> list[str]:
     parts = path.casefold().split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]

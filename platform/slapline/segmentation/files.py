@@ -1,15 +1,15 @@
 """One input file, from its bytes to its records and the files that are written for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from slapline.formats import names
 from slapline.formats.archives import InputFile
-from slapline.formats.folders import UnreadFile, each_input
+from slapline.formats.folders import UnreadFile, each_input, each_manifest
 from slapline.formats.images import ImageFormat, encode_image
-from slapline.formats.manifest import Manifest, Row
+from slapline.formats.manifest import Manifest, Row, read_manifest
 from slapline.formats.output import write_file
 from slapline.formats.overlays import draw_overlay
 from slapline.formats.quality import nfiq2
@@ -54,10 +54,29 @@ class Task:
         return [to_record(Result.failed(reason), self.origin())]
 
 
-def plan(found: Sequence[tuple[str, Path]], manifest: Manifest) -> Iterator[Task]:
-    """A task for each of the files that `find_files` found, and for each file in their archives."""
+def gather_manifests(
+    found: Iterable[tuple[str, Path]], given: Iterable[Row]
+) -> tuple[Manifest, dict[str, Reason | None]]:
+    """The rows of the manifests among the inputs, and each one's fault. Later rows outrank earlier, and `given` all."""
+    rows: list[Row] = []
+    faults: dict[str, Reason | None] = {}
+    for file in each_manifest(found):
+        faults[file.name] = file.error
+        try:
+            rows += [] if file.error else read_manifest(file.data).rows
+        except InputError as error:
+            faults[file.name] = error.reason
+    return Manifest({row.file: row for row in (*rows, *given)}.values()), faults
+
+
+def plan(found: Sequence[tuple[str, Path]], manifest: Manifest, faults: Mapping[str, Reason | None]) -> Iterator[Task]:
+    """A task for each of the files that `find_files` found and for each file in their archives, but sound manifests."""
     stems, inputs = names.Stems(), {name for name, _ in found}
     for file, size in each_input(found):
+        if file.name in faults:
+            if faults[file.name] is None:
+                continue
+            file = InputFile(file.name, error=faults[file.name])
         try:
             row = manifest.claim(file.name, inputs)
         except InputError as error:

@@ -42,12 +42,17 @@ def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -
         job.size += len(ids)
         jobs.wake_on_commit(session, Queue.SEGMENT)
     while size := min(count - len(ids), CHUNK[kind]):
-        needs = ["nbis"] if kind == "quality" else serving.needs(session, batch.model) if batch.model else []
+        needs = ["nbis"] if kind == "quality" else _model_needs(session, batch)
         job = jobs.enqueue(
             session, kind, Queue.SEGMENT, agency_id=batch.agency_id, batch_id=batch.id, needs=needs, size=size
         )
         ids += [job.id] * size
     return ids
+
+
+def _model_needs(session: Session, batch: Batch) -> list[str]:
+    """Nothing for the model in service, which may be another by the time that a worker takes the job."""
+    return serving.needs(session, serving.present(session, batch.model)) if batch.model else []
 
 
 def add(session: Session, batch: Batch, slap_ids: Sequence[int], kind: Kind = "segment") -> None:

@@ -1,6 +1,6 @@
 """Batches, and the controls that users have over them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import exists, select, update
 from sqlalchemy.dialects.postgresql import insert
@@ -24,6 +24,7 @@ def create(
     *,
     request_key: str | None = None,
     hand: Hand | None = None,
+    absent: Iterable[int] = (),
     ppi: float | None = None,
     model: str | None = None,
     quality: bool = False,
@@ -42,6 +43,7 @@ def create(
         name=name.strip(),
         request_key=request_key,
         hand=hand,
+        absent=sorted(set(absent)),
         ppi=ppi,
         model=model,
         quality=quality,
@@ -106,7 +108,7 @@ def retry(session: Session, batch: Batch) -> None:
         if _has_rework(session, locked, "cancel"):
             raise ConflictError("still_cancelling", "The batch is still being cancelled. Try again in a moment.")
         locked.state = BatchState.ACTIVE
-        rework(session, locked, "manifest")  # The cancellation may have stopped one half way.
+        apply_manifests(session, locked)  # The cancellation may have stopped one half way.
     rework(session, locked, "retry")
 
 
@@ -141,6 +143,12 @@ def _move_jobs(session: Session, batch: Batch, old: JobState, new: JobState) -> 
 def _has_rework(session: Session, batch: Batch, action: str) -> bool:
     unfinished = (Job.batch_id == batch.id, Job.state.in_(UNFINISHED), Job.queue == Queue.INGEST)
     return bool(session.scalar(select(exists().where(*unfinished, Job.payload.contains({"action": action})))))
+
+
+def apply_manifests(session: Session, batch: Batch) -> None:
+    """A pass that is under way starts over, so that passes never pile up."""
+    jobs.cancel_all(session, Job.batch_id == batch.id, Job.payload.contains({"action": "manifest"}))
+    rework(session, batch, "manifest")
 
 
 def rework(session: Session, batch: Batch, action: str) -> None:

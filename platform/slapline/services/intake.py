@@ -6,18 +6,21 @@ Only headers are read here, so a request can do it. Archives and manifests are l
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from slapline.formats.archives import InputFile, is_archive
+from slapline.formats.manifest import Row, is_manifest
 from slapline.formats.names import is_litter
 from slapline.formats.reading import Part, list_parts
-from slapline.results import InputError, Reason, Status
+from slapline.results import InputError, Reason
 from slapline.services import backlog, batches, jobs, manifests, quota
 from slapline.services.leases import Lease
+from slapline.services.outcomes import failed
+from slapline.slaps import Declaration
 from slapline.store import keys
 from slapline.store.database import transaction
 from slapline.store.staging import discard, staging
@@ -99,7 +102,7 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
     if is_litter(source.name):
         file.outcome, file.reason_code, file.reason = FileOutcome.SKIPPED, "litter", "An operating system left it."
         return arrival
-    if is_archive(source.data[:512]) or (manifests.is_manifest(source.name) and not batch.annotated):
+    if is_archive(source.data[:512]) or (is_manifest(source.name) and not batch.annotated):
         file.outcome = FileOutcome.QUEUED
     elif batch.annotated:
         file.outcome = FileOutcome.HELD
@@ -120,22 +123,42 @@ def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> Non
         return
     forget_unread(session, batch.id, [new.file.name for new in arrivals])
     _add_files(session, [new.file for new in arrivals])
-    lines = manifests.match(session, batch.id, [new.file.name for new in arrivals if new.parts])
+    names = [new.file.name for new in arrivals if new.parts or new.failure]
+    lines = manifests.match(session, batch.id, names)
+    if any(lines[earlier] is manifests.ANOTHERS for earlier in lines.keys() - names):
+        batches.apply_manifests(session, batch)
     waiting: list[dict[str, Any]] = []
     for new in arrivals:
-        line = lines[new.file.name] if new.parts else new.failure
+        line = lines.get(new.file.name)
         if isinstance(line, Reason):
-            fail(session, new.file, line)
+            _hold_back(session, batch, new, line)
+        elif new.failure:
+            fail(session, new.file, new.failure, **manifests.describe(batch, line, Declaration()))
         elif new.file.outcome == FileOutcome.QUEUED:
             queue_ingest(session, new.file)
         else:
-            for part in new.parts:
-                described = manifests.describe(batch, line, part.declared)
-                waiting.append({**_slap_of(new.file), "record": part.index, "code": part.code, **described})
+            waiting += _slaps_in(batch, new, line)
     if waiting:
         job_ids = backlog.places(session, batch, len(waiting))
         rows = [slap | {"job_id": job_id} for slap, job_id in zip(waiting, job_ids, strict=True)]
         session.execute(insert(StoredSlap).execution_options(render_nulls=True), rows)
+
+
+def _slaps_in(batch: Batch, new: _Arrival, line: Row | None) -> list[dict[str, Any]]:
+    return [
+        _slap_of(new.file) | {"record": part.index, "code": part.code} | manifests.describe(batch, line, part.declared)
+        for part in new.parts
+    ]
+
+
+def _hold_back(session: Session, batch: Batch, new: _Arrival, doubt: Reason) -> None:
+    """Fail a file whose manifest row is in doubt. Its bytes stay, since a later manifest or file may settle that."""
+    if new.failure or not new.parts:
+        fail(session, new.file, new.failure or doubt)
+        return
+    if new.parts[0].index is None:
+        new.file.outcome, new.file.reason_code, new.file.reason = FileOutcome.FAILED, doubt.code, doubt.message
+    session.execute(insert(StoredSlap).values([slap | failed(doubt) for slap in _slaps_in(batch, new, None)]))
 
 
 def _add_files(session: Session, files: Sequence[File]) -> None:
@@ -171,10 +194,9 @@ def queue_ingest(session: Session, file: File, queue: Queue = Queue.INGEST, **pa
     )
 
 
-def fail(session: Session, file: File, reason: Reason) -> None:
+def fail(session: Session, file: File, reason: Reason, **described: Any) -> None:
     """Give a file that has no slaps its one failed result, and let go of its bytes."""
     discard(session, [file.key])
     file.key = None
     file.outcome, file.reason_code, file.reason = FileOutcome.FAILED, reason.code, reason.message
-    failed = {"status": Status.FAILED, "reasons": [asdict(reason)], "revision": 1, "finished_at": func.now()}
-    session.execute(insert(StoredSlap).values(_slap_of(file) | failed))
+    session.execute(insert(StoredSlap).values(_slap_of(file) | described | failed(reason)))

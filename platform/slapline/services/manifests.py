@@ -14,13 +14,10 @@ from slapline.formats.manifest import Manifest, Row
 from slapline.formats.reading import combine
 from slapline.results import InputError, Reason
 from slapline.slaps import Declaration
-from slapline.store.tables.batches import Batch, ManifestRow
+from slapline.store.tables.batches import Batch, File, ManifestRow, named
 
-_SUFFIXES = (".csv", ".tsv")
-
-
-def is_manifest(name: str) -> bool:
-    return name.casefold().endswith(_SUFFIXES)
+ANOTHERS = Row("")
+"""For a file that a row would fit, if that did not name another of the batch's files."""
 
 
 def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
@@ -47,22 +44,36 @@ def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
 
 
 def match(session: Session, batch_id: int, sources: Sequence[str]) -> dict[str, Row | Reason | None]:
-    """Each file's row, or the reason why it has none that is surely its own."""
+    """Each file's row, or the reason why it has none that is surely its own.
+
+    Earlier files that hold one of these rows are answered for too.
+    """
     stored = {row.name: row for row in _covering(session, batch_id, sources)}
     manifest = Manifest(
         Row(row.name, row.subject, row.age_group, row.capture, Declaration(row.hand, frozenset(row.absent)))
         for row in stored.values()
     )
+    inputs = {*sources, *_files_named(session, batch_id, stored.keys() - sources)}
     found: dict[str, Row | Reason | None] = {}
     for source in [*(row.claimed_by for row in stored.values() if row.claimed_by), *sources]:
         try:
-            line = found[source] = manifest.claim(source)
+            line = found[source] = manifest.claim(source, inputs)
         except InputError as error:
             found[source] = error.reason
             continue
         if line:
             stored[line.file].claimed_by = stored[line.file].claimed_by or source
+        elif lost := manifest.find(source):
+            found[source] = ANOTHERS
+            if stored[lost.file].claimed_by == source:
+                stored[lost.file].claimed_by = None
     return found
+
+
+def _files_named(session: Session, batch_id: int, names: Iterable[str]) -> Iterable[str]:
+    """The batch's files that have one of these names, or are an archive on the way to one."""
+    paths = {str(each) for path in map(PurePosixPath, names) for each in (path, *path.parents)}
+    return session.scalars(select(File.name).where(named(batch_id, list(paths)))) if paths else ()
 
 
 def _covering(session: Session, batch_id: int, sources: Iterable[str]) -> list[ManifestRow]:
@@ -78,7 +89,7 @@ def _covering(session: Session, batch_id: int, sources: Iterable[str]) -> list[M
 def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
     """A slap's columns, from what its `own` record, its manifest row and its batch declare."""
     row = row or Row("")
-    declared = combine(own, combine(row.declared, Declaration(batch.hand)))
+    declared = combine(own, combine(row.declared, Declaration(batch.hand, frozenset(batch.absent))))
     return {
         "subject": row.subject,
         "age_group": row.age_group,

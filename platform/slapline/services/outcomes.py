@@ -147,10 +147,14 @@ def _fingers(outcome: Outcome) -> list[dict[str, Any]]:
     ]
 
 
+def failed(reason: Reason) -> dict[str, Any]:
+    """The columns of a slap whose first result is a failure."""
+    return {"status": Status.FAILED, "reasons": [asdict(reason)], "revision": 1, "finished_at": func.now()}
+
+
 def abandon(session: Session, slap_ids: Sequence[int], reason: Reason) -> None:
     """End the wait of pending slaps. One that has an earlier result keeps it, and the others fail."""
     chosen = update(StoredSlap).where(StoredSlap.id.in_(slap_ids)).execution_options(synchronize_session=False)
-    failed = {"status": Status.FAILED, "reasons": [asdict(reason)], "revision": 1, "finished_at": func.now()}
-    session.execute(chosen.where(StoredSlap.status.is_(None)).values(job_id=None, **failed))
+    session.execute(chosen.where(StoredSlap.status.is_(None)).values(job_id=None, **failed(reason)))
     session.execute(chosen.where(StoredSlap.job_id.is_not(None)).values(job_id=None))
     session.execute(_MIRROR, {"ids": list(slap_ids)})

@@ -32,6 +32,11 @@ def in_service(session: Session) -> str:
     return session.scalar(STANDING.with_only_columns(Promotion.model).limit(1)) or bundled_name()
 
 
+def present(session: Session, chosen: str) -> str:
+    """A model that was once accepted and has no row came with a release. This release's stands in for it."""
+    return chosen if session.get(Model, chosen) else bundled_name()
+
+
 def names(session: Session) -> list[str]:
     """The models that can segment a batch, newest first."""
     return [*session.scalars(select(Model.name).order_by(Model.created_at.desc())), bundled_name()]

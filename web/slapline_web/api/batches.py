@@ -8,7 +8,7 @@ from flask import abort
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.fingers import Hand
+from slapline.fingers import POSITIONS, Hand
 from slapline.formats.limits import PPI_RANGE
 from slapline.services import batches, jobs, progress, serving
 from slapline.services.accounts import require
@@ -48,6 +48,9 @@ class NewBatchSchema(ModelChoiceSchema):
     name = fields.String(required=True, validate=_LINE)
     request_key = fields.String(validate=_LINE, load_only=True, metadata=_about("The same key gives the same batch."))
     hand = fields.Enum(Hand, by_value=True, allow_none=True, metadata=_about("Declares the hand of every slap."))
+    absent = fields.List(
+        fields.Integer(validate=validate.OneOf(POSITIONS)), metadata=_about("Declares positions absent in every slap.")
+    )
     ppi = fields.Float(allow_none=True, validate=validate.Range(*PPI_RANGE), metadata=_about("Overrides the files'."))
     quality = fields.Boolean(metadata=_about("Whether each finger gets an NFIQ 2 score."))
     annotated = fields.Boolean(metadata=_about("For admins: its files bring their own boxes, and wait for an import."))

@@ -92,7 +92,7 @@ def _read_manifest(lease: Lease, batch: Batch, file: File, source: IO[bytes]) ->
             manifests.store(session, batch.id, rows[start : start + _MANIFEST_PAGE])
     with lease.finish() as session:
         _accept(session, file)
-        batches.rework(session, batch, "manifest")
+        batches.apply_manifests(session, batch)
 
 
 def _unpack(lease: Lease, batch: Batch, file: File, source: IO[bytes]) -> None:

@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, defer
 
+from slapline.formats.reading import list_parts
 from slapline.results import Reason, Result, Status
 from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
 from slapline.services.leases import Lease
 from slapline.slaps import Declaration
+from slapline.store import objects
 from slapline.store.paging import rows_after
 from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.jobs import Job
@@ -72,7 +74,7 @@ def _apply_manifest(session: Session, batch: Batch, rows: Slaps) -> None:
 
 
 def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps]:
-    """Bring slaps up to the manifests. Gives those that no two rows contest, and those now declared otherwise."""
+    """Bring slaps up to the manifests. Gives those that no two rows contest, and those with an outdated result."""
     lines = manifests.match(session, batch.id, [row.source for row in rows])
     fitting, changed, contested = [], [], []
     for row in rows:
@@ -84,16 +86,26 @@ def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps
         fitting.append(row)
         if line is None:
             continue
-        declared = slaps.declaration_of(row)
-        columns = manifests.describe(batch, line, declared if row.code else Declaration())
         row.subject, row.age_group, row.capture = line.subject, line.age_group, line.capture
         if row.reviewed_at is None:
+            declared = slaps.declaration_of(row)
+            columns = manifests.describe(batch, line, _own_declaration(row, {*line.declared.absent, *batch.absent}))
             row.declared_hand, row.absent = columns["declared_hand"], columns["absent"]
-            if slaps.declaration_of(row) != declared:
+            was_contested = any(reason["code"] == "bad_manifest" for reason in row.reasons)
+            if was_contested or slaps.declaration_of(row) != declared:
                 changed.append(row)
     session.flush()
     outcomes.save(session, contested)
     return fitting, changed
+
+
+def _own_declaration(row: StoredSlap, otherwise_absent: set[int]) -> Declaration:
+    """What a transaction's record declares. Only its file tells its absent fingers from an earlier manifest's."""
+    if not row.code:
+        return Declaration()
+    if row.file.key and not otherwise_absent.issuperset(row.absent):
+        return next(part.declared for part in list_parts(objects.get(row.file.key)) if part.index == row.record)
+    return slaps.declaration_of(row)
 
 
 _UNCHECKED = StoredSlap.reviewed_at.is_(None)

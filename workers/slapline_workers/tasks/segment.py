@@ -54,7 +54,7 @@ def run(lease: Lease) -> None:
     with transaction() as session:
         batch = session.get_one(Batch, lease.job.batch_id)
         threshold = session.scalar(select(Agency.review_threshold).where(Agency.id == batch.agency_id))
-        model = batch.model or serving.in_service(session)
+        model = serving.present(session, batch.model) if batch.model else serving.in_service(session)
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     files = {row.file_id for row in rows}
     # A duplicate of a file in this very chunk goes last, when there is a result for it to take over.

@@ -56,6 +56,7 @@ class Batch(Base):
     """The client's name for the request that made it, so that a repeated request makes no second batch."""
     state: Mapped[BatchState] = mapped_column(server_default=BatchState.ACTIVE.value)
     hand: Mapped[Hand | None]
+    absent: Mapped[list[int]] = mapped_column(server_default="[]")
     ppi: Mapped[float | None]
     model: Mapped[str | None]
     """None follows the model in service."""
