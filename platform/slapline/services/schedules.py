@@ -1,7 +1,7 @@
 """Retraining and re-scoring at set times, each time on a fresh dataset."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -10,7 +10,7 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from slapline.results import InputError
-from slapline.services import datasets, evaluations, training
+from slapline.services import datasets, evaluations, serving, training
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.recurrence import next_time
 from slapline.store.database import transaction
@@ -110,10 +110,15 @@ def _fire(session: Session, schedule: Schedule, now: datetime) -> str:
     )
     schedule.last_dataset_id = dataset.id
     if schedule.action == "train":
-        run = training.start(session, dataset, training.Options(**schedule.options))
+        options = training.Options(**schedule.options)
+        start = options.start and serving.present(session, options.start)
+        run = training.start(session, dataset, replace(options, start=start))
         schedule.last_job_id = run.job_id
         return f"Started run {run.id}."
     part = schedule.options["part"]
-    evaluation = evaluations.start(session, dataset, schedule.options["models"], part and Part(part))
+    models = [
+        name if name == evaluations.NFSEG else serving.present(session, name) for name in schedule.options["models"]
+    ]
+    evaluation = evaluations.start(session, dataset, models, part and Part(part))
     schedule.last_job_id = evaluation.job_id
     return f"Started evaluation {evaluation.id}."
