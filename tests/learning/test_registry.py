@@ -5,14 +5,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
-from sqlalchemy import Text, cast, func, select, update
+from sqlalchemy import Text, cast, func, select, text, update
 
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.models.bundle import Bundle
-from slapline.services import fleet, serving
+from slapline.services import fleet, registry, serving
 from slapline.services.dataset_slaps import slap_of
 from slapline.store.database import transaction
+from slapline.store.staging import pause_collection
 from slapline.store.tables.base import Base
 from slapline.store.tables.jobs import Worker
 from slapline.store.tables.models import Model
@@ -182,3 +183,11 @@ def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id
 
     share(agency_id, False)
     assert cases() == {}
+
+
+def test_a_backup_does_not_hold_up_a_promotion(settings):
+    with transaction() as backup, transaction() as session:
+        pause_collection(backup)
+        session.execute(text("SET LOCAL lock_timeout = '1s'"))
+        registry.promote(session, None, serving.bundled_name())
+        assert serving.in_service(session) == serving.bundled_name()

@@ -19,15 +19,13 @@ from slapline.services import audit, fleet, serving
 from slapline.services.accounts import Caller
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store import keys
-from slapline.store.database import transaction
+from slapline.store.database import Lock, transaction
 from slapline.store.staging import Staging, discard, staging
 from slapline.store.tables.datasets import Dataset
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.models import Model, Promotion
 from slapline.store.tables.runs import Evaluation
 from slapline.training.recipe import KINDS
-
-_PROMOTION_LOCK = 0x51AA
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +150,7 @@ def objection(session: Session, version: Version) -> str | None:
 
 def promote(session: Session, caller: Caller, name: str, *, override: bool = False) -> None:
     """Segment workers take it up with their next chunk of slaps."""
-    session.execute(select(func.pg_advisory_xact_lock(_PROMOTION_LOCK)))
+    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
     version, replaced = get(session, name), serving.in_service(session)
     if version.in_service:
         return
@@ -174,7 +172,7 @@ def previous(session: Session) -> str | None:
 
 def roll_back(session: Session, caller: Caller, name: str) -> None:
     """Undo the promotion of `name`. Naming it keeps a repeated request from undoing the promotion before."""
-    session.execute(select(func.pg_advisory_xact_lock(_PROMOTION_LOCK)))
+    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
     latest = session.scalar(serving.STANDING.limit(1))
     if not get(session, name).in_service:
         raise ConflictError("not_in_service", f"{name} is not in service, so there is nothing to roll back.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum, unique
 from functools import lru_cache
 
 from sqlalchemy import Engine, create_engine, make_url, text
@@ -19,6 +20,15 @@ _CONNECTION = {
     # A frozen process must not keep its row locks. JIT compilation costs more than any of our queries.
     "options": "-c idle_in_transaction_session_timeout=30s -c timezone=UTC -c jit=off",
 }
+
+
+@unique
+class Lock(IntEnum):
+    """The numbers of our advisory locks. Each release must keep them, since two may run side by side."""
+
+    MIGRATION = 0x51A9
+    COLLECTION = 0x51AA
+    PROMOTION = 0x51AB
 
 
 def engine() -> Engine:

@@ -4,10 +4,8 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import CompoundSelect, Connection, func, select, union_all
 
-from slapline.store.database import transaction
+from slapline.store.database import Lock, transaction
 from slapline.store.tables.base import Base
-
-_MIGRATION_LOCK = 0x51A9
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -19,7 +17,7 @@ def alembic_config(connection: Connection) -> Config:
 def migrate() -> None:
     """Bring the database up to this release. Several processes may try at once."""
     with transaction(patient=True) as session:
-        session.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        session.execute(select(func.pg_advisory_xact_lock(Lock.MIGRATION.value)))
         command.upgrade(alembic_config(session.connection()), "head")
 
 

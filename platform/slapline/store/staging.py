@@ -25,13 +25,12 @@ from sqlalchemy.orm import Session
 
 from slapline.settings import settings
 from slapline.store import objects
-from slapline.store.database import transaction
+from slapline.store.database import Lock, transaction
 from slapline.store.tables.jobs import Job, LooseObject
 
 _GRACE_LEASES = 2
 _SECOND_LOOK = timedelta(days=1)
 _PAGE = 500
-_COLLECTION_LOCK = 0x51AA
 _WRITERS = 4
 
 
@@ -90,7 +89,7 @@ def discard(session: Session, keys: Iterable[str | None]) -> None:
 
 def pause_collection(session: Session) -> None:
     """No object is deleted until this transaction ends, so a backup finds all that its snapshot names."""
-    session.execute(select(func.pg_advisory_xact_lock_shared(_COLLECTION_LOCK)))
+    session.execute(select(func.pg_advisory_xact_lock_shared(Lock.COLLECTION.value)))
 
 
 def collect() -> int:
@@ -102,7 +101,7 @@ def collect() -> int:
         .with_for_update(skip_locked=True)
     )
     with transaction() as session:
-        if not session.scalar(select(func.pg_try_advisory_xact_lock(_COLLECTION_LOCK))):
+        if not session.scalar(select(func.pg_try_advisory_xact_lock(Lock.COLLECTION.value))):
             return 0
         found = session.execute(due).all()
         # Condemned before they are deleted, so that a writer that wakes up cannot keep what is gone.
