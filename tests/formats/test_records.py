@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import asdict
 from pathlib import PurePosixPath
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from slapline.fingers import Finger, Hand
 from slapline.formats.names import Stems, crop_path, transaction_path
 from slapline.formats.output import OutputFolder
-from slapline.formats.records import Origin, csv_cell, from_record, origin_of, to_record
+from slapline.formats.records import Origin, csv_cell, from_record, to_record
 from slapline.geometry import Box
 from slapline.results import Reason, Result, Status
 from tests.formats.samples import refusal
@@ -21,7 +22,8 @@ ORIGIN = Origin("day1/é.an2", 3, 14, "TCN", "S1", "adult")
 
 def test_a_record_survives_json():
     record = json.loads(json.dumps(to_record(RESULT, ORIGIN, {7: "crops/x.png"})))
-    assert (from_record(record), origin_of(record)) == (RESULT, ORIGIN)
+    assert from_record(record) == RESULT
+    assert asdict(ORIGIN).items() <= record.items()
     assert record["fingers"][0]["crop"] == "crops/x.png"
 
 

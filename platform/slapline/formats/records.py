@@ -78,10 +78,6 @@ def from_record(record: Mapping[str, Any]) -> Result:
         raise InputError("bad_record", f"A result cannot be read: {error}.") from error
 
 
-def origin_of(record: Mapping[str, Any]) -> Origin:
-    return Origin(record["source"], *(record.get(field.name) for field in fields(Origin)[1:]))
-
-
 def csv_rows(record: Mapping[str, Any]) -> list[list[Any]]:
     """A row of `CSV_COLUMNS` for each finger, or one for a result without fingers."""
     slap = {column: record.get(column) for column in _SLAP_COLUMNS} | {

@@ -124,7 +124,3 @@ def delete(keys: Iterable[str]) -> None:
         for error in client.remove_objects(bucket, map(DeleteObject, keys)):
             if error.code != "NoSuchKey":
                 raise StoreDown(f"The object store answered {error.code} to a deletion.")
-
-
-def delete_prefix(prefix: str) -> None:
-    delete(entry.key for entry in listing(prefix))
