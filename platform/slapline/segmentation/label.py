@@ -11,7 +11,7 @@ from slapline.models.detector import Detection
 from slapline.slaps import Declaration
 
 _MOST_CANDIDATES = 6
-_LEAST_SCORE = 0.1
+_LEAST_SCORE = 0.4
 # A model sees the whole hand when it labels one finger, so the fingers' labels are not independent evidence.
 _LABEL_WEIGHT = 0.55
 _LEAST_CHANCE = 0.002

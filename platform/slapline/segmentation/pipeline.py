@@ -48,10 +48,11 @@ def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, thresh
 def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, threshold: float) -> Result:
     """A sure result with fingers of the usual size proves the resolution. Otherwise the ridges decide."""
     assumed = slap.ppi or STANDARD_PPI
-    size = hand_size(result.hand, [finger.box for finger in result.fingers]) if result.hand and result.fingers else 0
+    boxes = [finger.box for finger in result.fingers]
+    size = hand_size(result.hand, boxes) if result.hand and boxes else 0
     if result.status is Status.OK and 0.7 < size * STANDARD_PPI / assumed < 1.28:
         return result
-    ppi = suggested_ppi(slap.pixels, assumed, size if len(result.fingers) > 1 and result.confidence > 0.3 else None)
+    ppi = suggested_ppi(slap.pixels, assumed, size if len(boxes) > 1 and result.confidence > 0.3 else None, boxes)
     if ppi == assumed:
         return result
     (second,) = _at([slap], [ppi], detector, threshold)

@@ -39,9 +39,9 @@ def resolution_of(slap: Slap) -> float:
     return slap.ppi or suggested_ppi(slap.pixels, STANDARD_PPI)
 
 
-def suggested_ppi(pixels: Grey, assumed: float, size: float | None = None) -> float:
+def suggested_ppi(pixels: Grey, assumed: float, size: float | None = None, skin: Sequence[Box] = ()) -> float:
     """`assumed`, unless another resolution fits clearly better. `size` is the `hand_size` in these pixels."""
-    period = ridge_period(pixels)
+    period = ridge_period(pixels, skin)
     if period is None:
         return assumed
     # Image editors write resolutions of their own, such as 300, over a scanner's.
@@ -52,8 +52,11 @@ def suggested_ppi(pixels: Grey, assumed: float, size: float | None = None) -> fl
     )
 
 
-def ridge_period(pixels: Grey) -> float | None:
-    """In pixels: the median over the most textured tiles. None if too few of them show stripes."""
+def ridge_period(pixels: Grey, skin: Sequence[Box] = ()) -> float | None:
+    """In pixels: the median over the most textured tiles. None if too few of them show stripes.
+
+    Bold printing has stripes too, so where `skin` is known only tiles on it count.
+    """
     rows, columns = np.array(pixels.shape) // _TILE
     tiles = pixels[: rows * _TILE, : columns * _TILE].reshape(rows, _TILE, columns, _TILE).swapaxes(1, 2)
     if not tiles.size:
@@ -62,7 +65,10 @@ def ridge_period(pixels: Grey) -> float | None:
     samples = tiles[:, :, ::8, ::4].astype(np.int16)
     steps = np.abs(np.diff(samples, axis=2)[..., 1:]) + np.abs(np.diff(samples, axis=3)[:, :, 1:])
     texture = np.median(steps.reshape(rows * columns, -1), axis=1)
-    chosen = [index for index in np.argsort(-texture)[:_TILES] if texture[index] > 0.3 * texture.max()]
+    if skin:
+        centres = (np.argwhere(np.ones((rows, columns)))[:, ::-1] + 0.5) * _TILE
+        texture *= np.any([(np.abs(box.to_upright(centres)) < box.size / 2).all(axis=1) for box in skin], axis=0)
+    chosen = [index for index in np.argsort(-texture)[:_TILES] if texture[index] > 0.15 * texture.max()]
     window = cv2.createHanningWindow((_TILE, _TILE), cv2.CV_32F)
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(_TILE), np.fft.fftfreq(_TILE))).astype(np.float32)
     periods = []
