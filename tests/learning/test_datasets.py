@@ -1,5 +1,7 @@
 """What enters a dataset, on which side, and what leaves it again."""
 
+import io
+import zipfile
 from dataclasses import replace
 
 import hypothesis
@@ -85,6 +87,17 @@ def test_a_copy_that_names_no_subject_stays_on_its_subjects_side(admin, agency_i
     imported(agency_id, folder_of([None]) | {"0.png": named["0.png"]})
     dataset = freeze(admin)
     assert (dataset["train"], dataset["test"]) == (0, 1)
+
+
+def test_an_export_of_a_dataset_names_no_subject_of_another_agency(admin, agency_id):
+    theirs = folder_of(["Their Person"])
+    share(other := site.new_agency())
+    imported(other, theirs)
+    imported(agency_id, folder_of([None, "Our Person"]) | {"0.png": theirs["0.png"]})
+    exported = admin.get(f"annotations?dataset={freeze(admin)['id']}").data
+    with zipfile.ZipFile(io.BytesIO(exported)) as archive:
+        labels = archive.read("labels.json")
+    assert b"0.png" in labels and b"Our Person" in labels and b"Their Person" not in labels
 
 
 def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):

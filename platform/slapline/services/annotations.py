@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import exists, select
-from sqlalchemy.orm import Session
+from sqlalchemy import case, exists, select
+from sqlalchemy.orm import Session, aliased
 
 from slapline.formats.annotations import exchange
 from slapline.formats.annotations.annotation import Annotation
@@ -65,7 +65,11 @@ def export(
     """
     own = [StoredSlap.agency_id == caller.agency_id, *([StoredSlap.batch_id == batch_id] if batch_id else [])]
     if dataset_id:
-        frozen = select(DatasetItem.slap_id, DatasetItem.subject, DatasetItem.entry).join(StoredSlap)
+        # A slap with no subject may have been frozen with that of another agency's copy of it.
+        other = aliased(StoredSlap)
+        known = exists().where(other.agency_id == caller.agency_id, other.subject == DatasetItem.subject)
+        subject = case((known, DatasetItem.subject)).label("subject")
+        frozen = select(DatasetItem.slap_id, subject, DatasetItem.entry).join(StoredSlap)
         chosen = frozen.where(DatasetItem.dataset_id == dataset_id, *own)
     else:
         chosen = datasets.annotated(*own)
