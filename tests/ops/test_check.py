@@ -49,6 +49,14 @@ def test_each_kind_of_damage_is_named(batch):
     ]
 
 
+def test_segmenting_again_makes_good_lost_crops(batch):
+    with transaction() as session:
+        objects.delete(filter(None, session.scalars(select(StoredSlap.crops_key)).all()))
+        batches.segment_again(session, session.get_one(Batch, batch.id), None)
+    Shift(["ingest", "segment"]).work()
+    assert list(consistency.problems()) == []
+
+
 def test_work_that_is_done_during_a_check_is_no_problem(batch, monkeypatch):
     load_listing = consistency._load_listing
     objects.put("v1/going", b"x")
