@@ -131,7 +131,7 @@ def test_correction_recuts_crops_keeps_history_and_feeds_training(batch, examine
     assert "Corrected" in examiner.get(f"/slaps/{slap_id}").text
 
     with transaction() as session:
-        assert datasets.available(session) == 0
+        assert not session.execute(datasets.annotated(datasets.SHARED)).all()
         session.execute(update(Agency).values(share_for_training=True))
         datasets.freeze(session, "First")
         assert [each["cx"] for each in session.scalar(select(DatasetItem.entry))["fingers"]] == [350, 150]
