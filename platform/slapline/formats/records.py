@@ -49,9 +49,15 @@ def to_record(result: Result, origin: Origin, crops: Mapping[int, str] | None = 
     }
 
 
+def as_recorded(box: Box) -> Box:
+    """At the precision of a record."""
+    sides = {name: round(float(getattr(box, name)), 2) for name in _BOX}
+    return Box(**sides | {"angle": round(wrap(sides["angle"]), 2)})  # Rounding can reach -180.
+
+
 def _finger_record(finger: Finger, crop: str | None) -> dict[str, Any]:
-    box = {name: round(float(getattr(finger.box, name)), 2) for name in _BOX}
-    box["angle"] = round(wrap(box["angle"]), 2)  # Rounding can reach -180.
+    recorded = as_recorded(finger.box)
+    box = {name: getattr(recorded, name) for name in _BOX}
     return {"position": int(finger.position), **box, "confidence": round(float(finger.confidence), 4), "crop": crop}
 
 

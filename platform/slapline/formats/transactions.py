@@ -11,6 +11,7 @@ from slapline.fingers import POSITIONS, Finger, Hand
 from slapline.formats import limits
 from slapline.formats.ansi_nist import IMAGE, RS, US, Fields, damaged, is_transaction, split_records, to_number
 from slapline.formats.images import credible_ppi, decode_image, to_grey
+from slapline.formats.records import as_recorded
 from slapline.geometry import Grey
 from slapline.results import InputError, Result, Status
 from slapline.slaps import STANDARD_PPI, Declaration
@@ -121,7 +122,8 @@ def _box_fields(fingers: Iterable[Finger], size: tuple[int, int]) -> dict[int, b
     upright, polygons = [], []
     last_pixel = np.array([side - 1 if side else limits.SIDE for side in size])
     for finger in fingers:
-        corners = np.clip(np.rint(finger.box.corners()), 0, last_pixel).astype(int)
+        # So that a result which was read back from its record gives the very same pixels.
+        corners = np.clip(np.rint(as_recorded(finger.box).corners()), 0, last_pixel).astype(int)
         (left, top), (right, bottom) = corners.min(axis=0), corners.max(axis=0)
         upright.append([finger.position, left, right, top, bottom])
         polygons.append([finger.position, len(corners), *corners.ravel()])
