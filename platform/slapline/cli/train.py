@@ -28,6 +28,9 @@ def train(
     recipe: RecipeOption = "crfseg-lite",
     minutes: MinutesOption = None,
     start: StartOption = None,
+    prints: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Single prints as texture for synthetic slaps.")
+    ] = None,
     hold_out: Annotated[bool, typer.Option(help="Keep a fifth of the subjects back to evaluate on.")] = True,
     seed: SeedOption = 0,
     format: FormatOption = None,
@@ -43,7 +46,7 @@ def train(
         if folder and not chosen:
             fail("No slap is left to train on: each lacks boxes or is held out. --no-hold-out uses all subjects.", 2)
         typer.echo(f"Training on {len(chosen)} of the folder's {len(folder)} slaps.")
-        bundle = _train(chosen, recipe, out, minutes, start, seed)
+        bundle = _train(chosen, recipe, out, minutes, start, seed, prints)
     typer.echo(f"Wrote {bundle.name} to {out}.")
 
 
@@ -94,13 +97,23 @@ def print_recipe(name: Annotated[str, typer.Argument(help="crfseg-lite, crfseg, 
 
 
 def _train(
-    folder: "AnnotatedFolder", recipe: str, out: Path, minutes: float | None, start: Path | None, seed: int
+    folder: "AnnotatedFolder",
+    recipe: str,
+    out: Path,
+    minutes: float | None,
+    start: Path | None,
+    seed: int,
+    prints: Path | None = None,
 ) -> "Bundle":
     from slapline.models.bundle import Bundle
     from slapline.training.folders import train_on_folder
     from slapline.training.recipe import load_recipe
 
     settings, first = load_recipe(recipe), Bundle.read(start) if start else None
+    if prints:
+        if "prints" not in settings:
+            fail("--prints is for crfseg-lite. For other models, train on slaps from `slapline synth --prints`.", 2)
+        settings["prints"] = str(prints)
     with progress_bar(f"Training {out.name}") as show:
         return train_on_folder(
             folder,
