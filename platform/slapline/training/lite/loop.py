@@ -46,9 +46,21 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
         torch.nn.utils.clip_grad_norm_(networks.parameters(), 10)
         optimiser.step()
         pace.record(parts)
+    if run.start:
+        _draw_back(networks, run.start, recipe["start_share"])
     return to_bundle(
         networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": minutes, "steps": pace.step}
     )
+
+
+@torch.no_grad()
+def _draw_back(networks: Networks, start: Bundle, share: float) -> None:
+    """Part of the way back to the first weights keeps most of what was learnt, and restores most of what was lost."""
+    first = Networks()
+    first.load(start)
+    for tuned, old in zip(networks.state_dict().values(), first.state_dict().values(), strict=True):
+        if tuned.is_floating_point():
+            tuned.lerp_(old.to(tuned.device), share)
 
 
 def _optimiser(networks: Networks, weight_decay: float) -> torch.optim.Optimizer:
