@@ -39,6 +39,8 @@ def faults(tab, url, client, path):
     page.context.add_cookies([{"name": cookie.key, "value": cookie.value, "url": url}])
     problems.clear()
     page.goto(url + path)
+    if page.locator("#crops").count():  # The editor fetches its slap after the page has loaded.
+        page.wait_for_load_state("networkidle")
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         problems.append("the page is wider than the window")
     violations = Axe().run(page).response["violations"]
