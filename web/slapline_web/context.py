@@ -1,8 +1,10 @@
 """The request's database session."""
 
+from contextlib import suppress
 from typing import cast
 
 from flask import g
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from slapline.store.database import open_session
@@ -17,4 +19,6 @@ def db() -> Session:
 
 def close_db(_error: BaseException | None) -> None:
     if session := g.pop("db", None):
-        session.close()
+        # If Postgres died during the request, the rollback fails, and that must not replace the answer.
+        with suppress(DBAPIError):
+            session.close()
