@@ -9,7 +9,9 @@ from sqlalchemy import select
 
 from slapline.fingers import Hand
 from slapline.formats.images import encode_image
-from slapline.services import batches, consistency, files, progress, slaps, uploads
+from slapline.services.ingest import batches, files, progress, uploads
+from slapline.services.operations import consistency
+from slapline.services.results import slaps
 from slapline.store import objects, schema, staging
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency

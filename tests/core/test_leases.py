@@ -7,8 +7,8 @@ import redis
 from sqlalchemy import func, update
 
 from slapline.results import InputError
-from slapline.services import jobs, leases
-from slapline.services.leases import Lease, LeaseLost
+from slapline.services.work import jobs, leases
+from slapline.services.work.leases import Lease, LeaseLost
 from slapline.store.database import transaction
 from slapline.store.objects import StoreDown
 from slapline.store.tables.jobs import Job, JobState, Queue, Worker

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from slapline.fingers import Hand
 from slapline.formats.manifest import Manifest, Row
 from slapline.results import InputError, Reason
-from slapline.services import manifests
+from slapline.services.ingest import manifests
 from slapline.store.database import open_session
 from tests.core.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
 from tests.formats.samples import transaction, type_14

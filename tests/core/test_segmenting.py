@@ -13,8 +13,12 @@ from slapline.models.loading import load_detector
 from slapline.results import Result, Status
 from slapline.segmentation.crop import crop_fingers
 from slapline.segmentation.pipeline import segment_slaps
-from slapline.services import backlog, batches, jobs, leases, originals, outcomes, serving, slaps
 from slapline.services.errors import ConflictError
+from slapline.services.ingest import backlog, batches
+from slapline.services.learning import serving
+from slapline.services.removal import originals
+from slapline.services.results import outcomes, slaps
+from slapline.services.work import jobs, leases
 from slapline.store import objects
 from slapline.store.database import transaction
 from slapline.store.staging import staging

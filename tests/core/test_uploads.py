@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from sqlalchemy import func, update
 
 from slapline.results import InputError
-from slapline.services import leases, uploads
 from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.ingest import uploads
+from slapline.services.work import leases
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import Upload

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from slapline.local.servers import free_port
-from slapline.services import fleet, leases
+from slapline.services.work import fleet, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Job, JobState
 from tests.conftest import configured
@@ -19,7 +19,7 @@ from tests.instances import wait_for
 
 WORKER = """
 import os, re, sys, time
-from slapline.services import slaps
+from slapline.services.results import slaps
 from slapline_workers import worker
 
 def decode(row, *rest, real=slaps.decode):

@@ -10,7 +10,8 @@ from slapline.fingers import Finger, Hand
 from slapline.formats.images import encode_image
 from slapline.geometry import Box
 from slapline.results import Reason, Result, Status
-from slapline.services import batches, outcomes, slaps
+from slapline.services.ingest import batches
+from slapline.services.results import outcomes, slaps
 from slapline.store.database import transaction
 from slapline.store.staging import staging
 from tests.core.filling import send, slaps_of, work

@@ -1,6 +1,7 @@
 """Who may reach the routes of review, exports, deletions and oversight. See tests/web/walk.py."""
 
-from slapline.services import corrections, deletions, exports, slaps
+from slapline.services.removal import deletions
+from slapline.services.results import corrections, exports, slaps
 from slapline.store.database import transaction
 from tests.core.filling import work
 from tests.desk.planting import answer, doubtful, plant

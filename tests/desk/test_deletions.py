@@ -7,7 +7,10 @@ import pytest
 from sqlalchemy import func, select, text, update
 
 from slapline.fingers import Hand
-from slapline.services import batches, corrections, datasets, erasure, outcomes, packing, slaps, uploads
+from slapline.services.ingest import batches, uploads
+from slapline.services.learning import datasets
+from slapline.services.removal import erasure
+from slapline.services.results import corrections, outcomes, packing, slaps
 from slapline.store import objects
 from slapline.store.database import transaction
 from slapline.store.staging import staging

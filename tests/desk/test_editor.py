@@ -15,8 +15,10 @@ from slapline.fingers import Hand
 from slapline.formats.images import decode_image
 from slapline.formats.records import from_record
 from slapline.segmentation.crop import crop_fingers
-from slapline.services import batches, corrections, review, slaps, users
-from slapline.services.accounts import Caller
+from slapline.services.accounts import users
+from slapline.services.accounts.callers import Caller
+from slapline.services.ingest import batches
+from slapline.services.results import corrections, review, slaps
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from slapline.store.tables.review import Hold

@@ -16,7 +16,8 @@ from sqlalchemy import func, update
 
 from slapline.fingers import Finger, Hand
 from slapline.geometry import Box
-from slapline.services import corrections, exports, leases, packing, slaps
+from slapline.services.results import corrections, exports, packing, slaps
+from slapline.services.work import leases
 from slapline.store import objects, staging
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
@@ -110,7 +111,7 @@ def test_export_waits_for_its_batch_unless_told_not_to(batch, examiner):
 # Kills its own process once the second part is in the bucket, but before a row names it.
 DYING_WORKER = """
 import os, signal
-from slapline.services import packing
+from slapline.services.results import packing
 from slapline.store import objects
 from slapline_workers.worker import Shift
 packing.PART_SLAPS, put, keys = 2, objects.put, []

@@ -10,7 +10,11 @@ from sqlalchemy import delete, select, text, update
 from sqlalchemy.exc import ProgrammingError
 
 from slapline.results import Status
-from slapline.services import audit, batches, dashboard, datasets, jobs, schedules, training
+from slapline.services.accounts import audit
+from slapline.services.ingest import batches
+from slapline.services.learning import datasets, schedules, training
+from slapline.services.operations import dashboard
+from slapline.services.work import jobs
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.slaps import StoredSlap

@@ -13,8 +13,10 @@ from slapline.formats.images import decode_image
 from slapline.geometry import Box
 from slapline.results import InputError
 from slapline.segmentation.crop import crop_fingers
-from slapline.services import batches, corrections, datasets, review
-from slapline.services.accounts import Caller
+from slapline.services.accounts.callers import Caller
+from slapline.services.ingest import batches
+from slapline.services.learning import datasets
+from slapline.services.results import corrections, review
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from slapline.store.tables.datasets import DatasetItem

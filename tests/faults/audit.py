@@ -10,7 +10,8 @@ import pytest
 from sqlalchemy import select
 
 from slapline.formats.images import decode_image
-from slapline.services import consistency, slaps
+from slapline.services.operations import consistency
+from slapline.services.results import slaps
 from slapline.store import objects, schema
 from slapline.store.database import transaction
 from slapline.store.tables.slaps import StoredSlap

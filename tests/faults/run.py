@@ -18,9 +18,11 @@ from pathlib import Path
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
-from slapline.services import agencies, corrections, datasets, exports, serving, training
-from slapline.services.accounts import Caller
-from slapline.services.slaps import Filter, result_of
+from slapline.services.accounts import agencies
+from slapline.services.accounts.callers import Caller
+from slapline.services.learning import datasets, serving, training
+from slapline.services.results import corrections, exports
+from slapline.services.results.slaps import Filter, result_of
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch

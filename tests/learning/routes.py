@@ -3,7 +3,7 @@
 import io
 from datetime import datetime
 
-from slapline.services import datasets, evaluations, registry, schedules, training
+from slapline.services.learning import datasets, evaluations, registry, schedules, training
 from slapline.store.database import transaction
 from slapline.store.tables.runs import LossPoint
 from tests.core.filling import work

@@ -14,7 +14,8 @@ from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import labels_text
 from slapline.formats.images import encode_image
 from slapline.models.bundle import BUNDLED, Bundle
-from slapline.services import annotations, batches
+from slapline.services.ingest import batches
+from slapline.services.learning import annotations
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.synthesis.slap import draw_slap

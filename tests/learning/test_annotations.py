@@ -8,8 +8,8 @@ from dataclasses import astuple
 import pytest
 
 from slapline.formats.annotations.exchange import FORMATS
-from slapline.services import outcomes, slaps
-from slapline.services.leases import Postponed
+from slapline.services.results import outcomes, slaps
+from slapline.services.work.leases import Postponed
 from slapline_workers.tasks import import_annotations
 from tests.core.filling import assert_tidy, current, files_of, send, slaps_of, work, zipped
 from tests.learning.stock import PPI, drawn, fingers_of, folder_of, held, imported, new_png, ok, refusal, share

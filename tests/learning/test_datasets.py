@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sqlalchemy import insert, select
 
 from slapline.fingers import Hand
-from slapline.services import corrections, dataset_slaps, datasets, slaps
+from slapline.services.learning import dataset_slaps, datasets
+from slapline.services.results import corrections, slaps
 from slapline.store.database import open_session, transaction
 from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.datasets import DatasetItem, ImportedAnnotation

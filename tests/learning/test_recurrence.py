@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slapline.services.recurrence import next_time
+from slapline.services.learning.recurrence import next_time
 
 at = datetime.fromisoformat
 

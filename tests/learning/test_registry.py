@@ -10,8 +10,9 @@ from sqlalchemy import Text, cast, func, select, text, update
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.models.bundle import Bundle
-from slapline.services import fleet, registry, serving
-from slapline.services.dataset_slaps import slap_of
+from slapline.services.learning import registry, serving
+from slapline.services.learning.dataset_slaps import slap_of
+from slapline.services.work import fleet
 from slapline.store.database import transaction
 from slapline.store.staging import pause_collection
 from slapline.store.tables.base import Base

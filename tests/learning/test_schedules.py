@@ -5,7 +5,7 @@ from threading import Barrier
 import pytest
 from sqlalchemy import func, update
 
-from slapline.services import schedules, serving
+from slapline.services.learning import schedules, serving
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Schedule
 from tests.core.filling import work

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from sqlalchemy import select
 
-from slapline.services import fleet, leases, serving, training
+from slapline.services.learning import serving, training
+from slapline.services.work import fleet, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Worker
 from slapline.store.tables.runs import TrainingRun

@@ -1,7 +1,8 @@
 import pytest
 
 from slapline.formats.archives import InputFile
-from slapline.services import agencies, batches, intake
+from slapline.services.accounts import agencies
+from slapline.services.ingest import batches, intake
 from slapline.store.database import transaction
 from slapline_workers.worker import Shift
 from tests.faults.slap_files import slap_file

@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 
 from slapline.cli.main import app
 from slapline.formats.archives import InputFile
-from slapline.services import backups, consistency, intake
+from slapline.services.ingest import intake
+from slapline.services.operations import backups, consistency
 from slapline.store import objects, staging
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base

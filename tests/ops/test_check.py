@@ -3,7 +3,8 @@ from typer.testing import CliRunner
 
 from slapline.cli.main import app
 from slapline.formats.archives import InputFile
-from slapline.services import batches, consistency, intake
+from slapline.services.ingest import batches, intake
+from slapline.services.operations import consistency
 from slapline.store import objects
 from slapline.store.database import transaction
 from slapline.store.staging import staging

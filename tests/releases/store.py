@@ -16,7 +16,11 @@ from sqlalchemy import func, select
 
 from slapline.formats.records import Origin, to_record
 from slapline.segmentation.pipeline import segment_slaps
-from slapline.services import backups, corrections, passwords, registry, serving, slaps, uploads, users
+from slapline.services.accounts import passwords, users
+from slapline.services.ingest import uploads
+from slapline.services.learning import registry, serving
+from slapline.services.operations import backups
+from slapline.services.results import corrections, slaps
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
 from slapline.store.tables.models import Model

@@ -7,7 +7,9 @@ import pytest
 from sqlalchemy import select
 
 from slapline.formats.images import decode_image
-from slapline.services import backups, consistency, serving, slaps
+from slapline.services.learning import serving
+from slapline.services.operations import backups, consistency
+from slapline.services.results import slaps
 from slapline.store import dump
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base

@@ -2,7 +2,8 @@
 
 import io
 
-from slapline.services import tokens, uploads, users
+from slapline.services.accounts import tokens, users
+from slapline.services.ingest import uploads
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from tests.web.walk import ANYONE, MARK, Route

@@ -8,8 +8,8 @@ from functools import cache
 
 from slapline.fingers import Hand
 from slapline.formats.images import encode_image
-from slapline.services import agencies, sign_ins, tokens, users
-from slapline.services.accounts import Caller
+from slapline.services.accounts import agencies, sign_ins, tokens, users
+from slapline.services.accounts.callers import Caller
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from slapline.synthesis.slap import draw_slap

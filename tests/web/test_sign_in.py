@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from slapline.services import passwords, users
+from slapline.services.accounts import passwords, users
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, PasswordAttempt, Role, SignIn, User
 from slapline.store.tables.audit import AuditEvent

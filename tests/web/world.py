@@ -4,7 +4,8 @@ import io
 import itertools
 from contextlib import contextmanager
 
-from slapline.services import batches, slaps, uploads
+from slapline.services.ingest import batches, uploads
+from slapline.services.results import slaps
 from slapline.store import database
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Role

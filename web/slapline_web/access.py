@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 from flask import Flask, abort, current_app, g, request, session
 from flask_wtf import CSRFProtect
 
-from slapline.services import sign_ins, tokens
-from slapline.services.accounts import Caller
+from slapline.services.accounts import sign_ins, tokens
+from slapline.services.accounts.callers import Caller
 from slapline.store.tables.accounts import Role
 from slapline_web.context import db
 

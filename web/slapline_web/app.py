@@ -9,7 +9,7 @@ from typing import Any
 from flask import Flask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
-from slapline.services.accounts import digest
+from slapline.services.accounts.callers import digest
 from slapline.settings import settings
 from slapline_web import access, api, errors, openapi, pages, protection, templating
 from slapline_web.context import close_db

@@ -13,8 +13,8 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from slapline.results import InputError
+from slapline.services.accounts.passwords import TooManyTriesError
 from slapline.services.errors import ConflictError, ForbiddenError, NotFoundError
-from slapline.services.passwords import TooManyTriesError
 from slapline.store.objects import MissingObject, StoreDown
 
 log = logging.getLogger(__name__)

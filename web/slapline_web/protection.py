@@ -9,7 +9,7 @@ from typing import IO, Any
 from flask import Flask, Request, Response, current_app, request
 
 from slapline.results import InputError
-from slapline.services import uploads
+from slapline.services.ingest import uploads
 from slapline.settings import settings
 from slapline_web.access import View
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from slapline.services import audit
+from slapline.services.accounts import audit
 from slapline_web.access import caller
 from slapline_web.context import db
 

@@ -2,7 +2,7 @@
 
 from flask import g
 
-from slapline.services import fleet, jobs
+from slapline.services.work import fleet, jobs
 from slapline.store.tables.jobs import Job
 from slapline_web.context import db
 

@@ -8,7 +8,7 @@ from flask_wtf import FlaskForm
 from marshmallow import Schema, fields, validate
 
 from slapline.results import InputError
-from slapline.services import fleet, jobs
+from slapline.services.work import fleet, jobs
 from slapline.store.tables.jobs import Job, JobState
 from slapline_web.context import db
 

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, Operationa
 
 from slapline import logs
 from slapline.results import InputError, Reason
-from slapline.services.leases import MAX_STRIKES, Lease, LeaseLost, Postponed
+from slapline.services.work.leases import MAX_STRIKES, Lease, LeaseLost, Postponed
 from slapline.store.objects import StoreDown
 from slapline_workers import tasks
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from slapline.models.detector import Detector
 from slapline.segmentation.batch import SharedDetector
-from slapline.services import fleet, serving
-from slapline.services.leases import Lease, LeaseLost, Postponed
+from slapline.services.learning import serving
+from slapline.services.work import fleet
+from slapline.services.work.leases import Lease, LeaseLost, Postponed
 from slapline.slaps import STANDARD_PPI, Slap
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue, Worker

@@ -18,8 +18,8 @@ from queue import Empty, SimpleQueue
 from sqlalchemy.exc import DBAPIError
 
 from slapline import logs
-from slapline.services import fleet, leases
-from slapline.services.leases import Lease
+from slapline.services.work import fleet, leases
+from slapline.services.work.leases import Lease
 from slapline.settings import settings
 from slapline.store import broker
 from slapline.store.database import transaction

@@ -49,7 +49,7 @@ def _print_link(url: str, path: str) -> None:
 @agency_app.command("create")
 def create_agency(name: str) -> None:
     """Make an agency."""
-    from slapline.services import agencies
+    from slapline.services.accounts import agencies
 
     with _transaction() as session:
         agency = agencies.create(session, None, name)
@@ -59,7 +59,7 @@ def create_agency(name: str) -> None:
 @agency_app.command("list")
 def list_agencies() -> None:
     """Print each agency's number and name."""
-    from slapline.services import agencies
+    from slapline.services.accounts import agencies
 
     with _transaction() as session:
         _print_rows((agency.id, agency.name) for agency in agencies.page(session))
@@ -68,7 +68,7 @@ def list_agencies() -> None:
 @user_app.command("create")
 def create_user(name: str, agency: AgencyName, role: RoleName = "uploader", url: Site = "") -> None:
     """Add a user, and print the link that sets their password."""
-    from slapline.services import agencies, users
+    from slapline.services.accounts import agencies, users
     from slapline.store.tables.accounts import Role
 
     with _transaction() as session:
@@ -80,7 +80,7 @@ def create_user(name: str, agency: AgencyName, role: RoleName = "uploader", url:
 @user_app.command("reset")
 def reset_user(name: str, url: Site = "") -> None:
     """End a user's password and sessions, and print the link that sets a new password."""
-    from slapline.services import users
+    from slapline.services.accounts import users
 
     with _transaction() as session:
         path = users.reset_link(session, None, users.find(session, name) or fail(f"There is no user named {name!r}."))
@@ -90,7 +90,7 @@ def reset_user(name: str, url: Site = "") -> None:
 @user_app.command("list")
 def list_users(agency: AgencyName) -> None:
     """Print each user's name, role and state."""
-    from slapline.services import agencies, users
+    from slapline.services.accounts import agencies, users
 
     with _transaction() as session:
         found = users.page(session, agencies.named(session, agency))
@@ -105,7 +105,7 @@ def create_token(
     days: Annotated[int, typer.Option(help="How long it lasts.")] = 90,
 ) -> None:
     """Issue a token and print it, once. An uploader's can submit slaps and read results."""
-    from slapline.services import agencies, tokens
+    from slapline.services.accounts import agencies, tokens
     from slapline.store.tables.accounts import Role
 
     with _transaction() as session:
@@ -116,7 +116,7 @@ def create_token(
 @token_app.command("list")
 def list_tokens(agency: AgencyName) -> None:
     """Print each token's number, name, role, state and last day."""
-    from slapline.services import agencies, tokens
+    from slapline.services.accounts import agencies, tokens
 
     with _transaction() as session:
         found = tokens.page(session, None, agencies.named(session, agency).id)
@@ -126,7 +126,7 @@ def list_tokens(agency: AgencyName) -> None:
 @token_app.command("revoke")
 def revoke_token(number: int) -> None:
     """Revoke the token with this number."""
-    from slapline.services import tokens
+    from slapline.services.accounts import tokens
 
     with _transaction() as session:
         tokens.revoke(session, None, number)

@@ -17,7 +17,7 @@ PANEL = "Looking after the data"
 @app.command(rich_help_panel=PANEL)
 def check() -> None:
     """Compare the database with the bucket. Prints each problem, and exits with 1 if there is any."""
-    from slapline.services.consistency import problems
+    from slapline.services.operations.consistency import problems
 
     count = 0
     with needing_servers():
@@ -32,7 +32,7 @@ def check() -> None:
 @app.command(rich_help_panel=PANEL)
 def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Copy the database and the bucket into a folder, while the platform runs."""
-    from slapline.services.backups import back_up
+    from slapline.services.operations.backups import back_up
 
     with _copying() as on_object:
         copied = back_up(folder, on_object)
@@ -44,7 +44,7 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")
 @app.command(rich_help_panel=PANEL)
 def restore(folder: Annotated[Path, typer.Argument(help="A folder that `slapline backup` wrote.")]) -> None:
     """Restore a backup into a new instance."""
-    from slapline.services import backups
+    from slapline.services.operations import backups
 
     with _copying() as on_object:
         copied = backups.restore(folder, on_object)

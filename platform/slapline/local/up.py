@@ -12,7 +12,7 @@ from pathlib import Path
 from slapline.local import StartError, instance, process, servers
 from slapline.local.process import Process
 from slapline.local.supervisor import Supervisor
-from slapline.services import users
+from slapline.services.accounts import users
 from slapline.settings import data_dir
 from slapline.store import objects, schema
 from slapline.store.database import transaction

@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def set_traps(role):
-    from slapline.services import leases
+    from slapline.services.work import leases
     from slapline.store import objects
 
     def reach(step):

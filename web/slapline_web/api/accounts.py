@@ -5,8 +5,8 @@ from typing import Any
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import agencies, tokens, users
-from slapline.services.accounts import LONGEST_NAME, Caller
+from slapline.services.accounts import agencies, tokens, users
+from slapline.services.accounts.callers import LONGEST_NAME, Caller
 from slapline.store.tables.accounts import Agency, Role, Token, User
 from slapline_web.access import allow, caller
 from slapline_web.context import db

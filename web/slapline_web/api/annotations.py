@@ -5,7 +5,7 @@ from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
 from slapline.formats.annotations.exchange import FORMATS
-from slapline.services import annotations, datasets
+from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.jobs import Job
 from slapline_web.access import allow, caller

@@ -10,8 +10,10 @@ from marshmallow import Schema, fields, validate
 
 from slapline.fingers import POSITIONS, Hand
 from slapline.formats.limits import PPI_RANGE
-from slapline.services import batches, jobs, progress, serving
-from slapline.services.accounts import require
+from slapline.services.accounts.callers import require
+from slapline.services.ingest import batches, progress
+from slapline.services.learning import serving
+from slapline.services.work import jobs
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Queue

@@ -3,8 +3,8 @@
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import datasets
-from slapline.services.accounts import LONGEST_NAME
+from slapline.services.accounts.callers import LONGEST_NAME
+from slapline.services.learning import datasets
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.datasets import Dataset
 from slapline_web.access import allow

@@ -5,7 +5,7 @@ from typing import Any
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import deletions
+from slapline.services.removal import deletions
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline_web.access import allow, caller

@@ -7,7 +7,8 @@ from flask import Response, jsonify
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields
 
-from slapline.services import datasets, evaluations, jobs, reports
+from slapline.services.learning import datasets, evaluations, reports
+from slapline.services.work import jobs
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Evaluation
 from slapline.training.splits import Part

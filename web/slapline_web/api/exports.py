@@ -7,7 +7,7 @@ from flask import Response, abort, request, url_for
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import exports, slaps
+from slapline.services.results import exports, slaps
 from slapline.store import objects
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.exports import Export, ExportPart

@@ -7,7 +7,7 @@ from flask_smorest import Blueprint
 from marshmallow import Schema, fields
 
 from slapline.results import InputError
-from slapline.services import files, uploads
+from slapline.services.ingest import files, uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import File, FileOutcome
 from slapline_web.access import allow

@@ -4,8 +4,8 @@ from flask import Response, request
 from flask_smorest import Blueprint
 
 from slapline.formats.images import ImageFormat, encode_image
-from slapline.services import slaps
 from slapline.services.errors import NotFoundError
+from slapline.services.results import slaps
 from slapline.slaps import STANDARD_PPI
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller

@@ -5,8 +5,9 @@ from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
 from slapline.models.bundle import BUNDLED
-from slapline.services import audit, registry, serving
-from slapline.services.registry import Version
+from slapline.services.accounts import audit
+from slapline.services.learning import registry, serving
+from slapline.services.learning.registry import Version
 from slapline.store import objects
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller

@@ -5,7 +5,8 @@ from typing import Any
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields
 
-from slapline.services import audit, dashboard
+from slapline.services.accounts import audit
+from slapline.services.operations import dashboard
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.audit import AuditEvent
 from slapline_web.access import allow, caller

@@ -10,7 +10,7 @@ from marshmallow import Schema, fields, post_load, validate
 from slapline.fingers import Finger, Hand
 from slapline.geometry import Box
 from slapline.results import Status
-from slapline.services import corrections, review, slaps
+from slapline.services.results import corrections, review, slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Correction, Hold, Verdict
 from slapline.store.tables.slaps import StoredSlap

@@ -5,8 +5,8 @@ from typing import Any
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import schedules, training
-from slapline.services.recurrence import REPEATS
+from slapline.services.learning import schedules, training
+from slapline.services.learning.recurrence import REPEATS
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Schedule
 from slapline_web.access import allow

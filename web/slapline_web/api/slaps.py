@@ -12,7 +12,8 @@ from webargs.fields import DelimitedList
 
 from slapline.fingers import Hand
 from slapline.results import Status
-from slapline.services import audit, slaps
+from slapline.services.accounts import audit
+from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.slaps import StoredSlap
 from slapline_web.access import allow, caller

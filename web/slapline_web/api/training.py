@@ -7,7 +7,7 @@ from flask import Response, jsonify
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services import datasets, training
+from slapline.services.learning import datasets, training
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import LossPoint, TrainingRun
 from slapline_web.access import allow

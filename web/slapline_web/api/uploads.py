@@ -10,7 +10,7 @@ from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
 from slapline.results import InputError
-from slapline.services import uploads
+from slapline.services.ingest import uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Upload
 from slapline_web.access import allow, caller

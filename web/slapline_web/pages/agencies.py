@@ -7,7 +7,7 @@ from wtforms import BooleanField, FloatField, IntegerField, StringField
 from wtforms.validators import DataRequired, NumberRange, Optional
 from wtforms.widgets import NumberInput
 
-from slapline.services import agencies, users
+from slapline.services.accounts import agencies, users
 from slapline.settings import settings
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, render_template
 
-from slapline.services import agencies, audit
+from slapline.services.accounts import agencies, audit
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.oversight import AuditQuery

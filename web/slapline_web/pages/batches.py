@@ -8,8 +8,10 @@ from flask.typing import ResponseReturnValue
 
 from slapline.fingers import Hand
 from slapline.results import Doubt
-from slapline.services import batches, files, progress, serving, slaps
-from slapline.services.accounts import digest
+from slapline.services.accounts.callers import digest
+from slapline.services.ingest import batches, files, progress
+from slapline.services.learning import serving
+from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch, FileOutcome
 from slapline_web.access import allow, caller

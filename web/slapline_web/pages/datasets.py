@@ -9,7 +9,9 @@ from wtforms import IntegerField, SelectChoice, SelectField, StringField
 from wtforms.validators import DataRequired, NumberRange, Optional
 
 from slapline.formats.limits import PPI_RANGE
-from slapline.services import agencies, annotations, batches, datasets
+from slapline.services.accounts import agencies
+from slapline.services.ingest import batches
+from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch

@@ -3,8 +3,10 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from slapline.services import agencies, deletions, slaps
+from slapline.services.accounts import agencies
 from slapline.services.errors import NotFoundError
+from slapline.services.removal import deletions
+from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch

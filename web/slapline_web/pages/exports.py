@@ -5,7 +5,8 @@ from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from wtforms import BooleanField, SelectChoice, SelectField
 
-from slapline.services import exports, progress, slaps
+from slapline.services.ingest import progress
+from slapline.services.results import exports, slaps
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch

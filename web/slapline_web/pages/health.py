@@ -3,7 +3,7 @@
 from flask import Blueprint
 from flask.typing import ResponseReturnValue
 
-from slapline.services import fleet
+from slapline.services.work import fleet
 from slapline.store.tables.jobs import Queue, Worker
 from slapline_web.access import public
 from slapline_web.context import db

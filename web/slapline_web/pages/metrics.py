@@ -8,7 +8,7 @@ from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from slapline.services import dashboard
+from slapline.services.operations import dashboard
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow
 from slapline_web.context import db

@@ -5,7 +5,7 @@ from flask import Blueprint, render_template, url_for
 from slapline.fingers import Hand, position_name
 from slapline.formats.records import from_record
 from slapline.results import Result
-from slapline.services import corrections, review, slaps
+from slapline.services.results import corrections, review, slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Correction
 from slapline_web.access import allow, caller

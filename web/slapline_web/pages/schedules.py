@@ -9,8 +9,8 @@ from flask_wtf import FlaskForm
 from wtforms import DateTimeLocalField, SelectChoice, SelectField
 from wtforms.validators import InputRequired
 
-from slapline.services import schedules, training
-from slapline.services.recurrence import REPEATS
+from slapline.services.learning import schedules, training
+from slapline.services.learning.recurrence import REPEATS
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Schedule
 from slapline_web.access import allow

@@ -9,7 +9,7 @@ from wtforms import PasswordField, StringField
 from wtforms.validators import DataRequired, EqualTo, InputRequired, Length
 
 from slapline.results import InputError
-from slapline.services import passwords, sign_ins
+from slapline.services.accounts import passwords, sign_ins
 from slapline.store.tables.accounts import Role, User
 from slapline_web.access import SIGN_IN_KEY, allow, caller, public
 from slapline_web.context import db

@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
-from slapline.services import slaps
+from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import own_batch

@@ -8,7 +8,7 @@ from wtforms.validators import NumberRange, Optional
 from wtforms.widgets import NumberInput
 
 from slapline.evaluation.report import FIGURES
-from slapline.services import datasets, evaluations, serving, training
+from slapline.services.learning import datasets, evaluations, serving, training
 from slapline.store.tables.accounts import Role
 from slapline.training import recipe
 from slapline_web.access import allow

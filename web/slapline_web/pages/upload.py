@@ -9,7 +9,7 @@ from wtforms.validators import Length, NumberRange
 
 from slapline.fingers import Hand
 from slapline.formats.limits import PPI_RANGE
-from slapline.services import batches
+from slapline.services.ingest import batches
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.batches import SAMPLES, add_samples, own_batch

@@ -6,7 +6,7 @@ from flask_wtf import FlaskForm
 from wtforms import BooleanField, StringField
 from wtforms.validators import DataRequired
 
-from slapline.services import agencies, users
+from slapline.services.accounts import agencies, users
 from slapline.store.tables.accounts import Role, User
 from slapline_web.access import allow, caller
 from slapline_web.context import db

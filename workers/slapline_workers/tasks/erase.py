@@ -2,8 +2,8 @@
 
 import time
 
-from slapline.services import deletions, erasure
-from slapline.services.leases import Lease, Postponed
+from slapline.services.removal import deletions, erasure
+from slapline.services.work.leases import Lease, Postponed
 from slapline.store import staging
 from slapline.store.database import transaction
 from slapline.store.tables.deletions import Deletion

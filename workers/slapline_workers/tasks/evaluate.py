@@ -9,8 +9,8 @@ from slapline.evaluation import report, scoring
 from slapline.evaluation.charts import charts
 from slapline.models.loading import load_detector
 from slapline.results import InputError
-from slapline.services import dataset_slaps, evaluations, reports, serving
-from slapline.services.leases import Lease
+from slapline.services.learning import dataset_slaps, evaluations, reports, serving
+from slapline.services.work.leases import Lease
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Evaluation
 from slapline.training.folders import unseen

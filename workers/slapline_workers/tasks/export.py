@@ -7,8 +7,9 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from slapline.results import Reason, Status
-from slapline.services import exports, packing, progress
-from slapline.services.leases import Lease, Postponed
+from slapline.services.ingest import progress
+from slapline.services.results import exports, packing
+from slapline.services.work.leases import Lease, Postponed
 from slapline.store import keys
 from slapline.store.database import transaction
 from slapline.store.tables.exports import Export, ExportPart

@@ -13,10 +13,11 @@ from slapline.formats.annotations.tree import Tree
 from slapline.formats.archives import InputFile
 from slapline.formats.images import encode_image
 from slapline.results import InputError, Reason, Result, Status
-from slapline.services import backlog, corrections, intake, outcomes, progress
-from slapline.services.leases import Lease, Postponed
-from slapline.services.outcomes import Outcome
-from slapline.services.progress import Phase
+from slapline.services.ingest import backlog, intake, progress
+from slapline.services.ingest.progress import Phase
+from slapline.services.results import corrections, outcomes
+from slapline.services.results.outcomes import Outcome
+from slapline.services.work.leases import Lease, Postponed
 from slapline.slaps import STANDARD_PPI, Slap
 from slapline.store import keys, objects
 from slapline.store.database import transaction

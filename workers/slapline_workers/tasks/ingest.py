@@ -15,8 +15,8 @@ from sqlalchemy.orm import Session
 from slapline.formats.archives import InputFile, is_archive, unpack
 from slapline.formats.manifest import read_manifest
 from slapline.results import InputError, Reason
-from slapline.services import batches, intake, manifests, uploads
-from slapline.services.leases import Lease
+from slapline.services.ingest import batches, intake, manifests, uploads
+from slapline.services.work.leases import Lease
 from slapline.store import objects
 from slapline.store.database import transaction
 from slapline.store.staging import discard

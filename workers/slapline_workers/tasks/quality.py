@@ -4,8 +4,9 @@ from sqlalchemy import update
 
 from slapline.formats.images import decode_image
 from slapline.formats.quality import nfiq2
-from slapline.services import backlog, slaps
-from slapline.services.leases import Lease
+from slapline.services.ingest import backlog
+from slapline.services.results import slaps
+from slapline.services.work.leases import Lease
 from slapline.slaps import STANDARD_PPI
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
 from slapline_workers.tasks.segment import give_up

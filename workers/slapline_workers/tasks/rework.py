@@ -8,8 +8,10 @@ from sqlalchemy.orm import Session, defer
 
 from slapline.formats.reading import list_parts
 from slapline.results import Reason, Result, Status
-from slapline.services import backlog, batches, intake, jobs, manifests, outcomes, slaps, uploads
-from slapline.services.leases import Lease
+from slapline.services.ingest import backlog, batches, intake, manifests, uploads
+from slapline.services.results import outcomes, slaps
+from slapline.services.work import jobs
+from slapline.services.work.leases import Lease
 from slapline.slaps import Declaration
 from slapline.store import objects
 from slapline.store.paging import rows_after

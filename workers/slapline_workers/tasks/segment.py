@@ -15,9 +15,11 @@ from sqlalchemy.orm import Session
 from slapline.models.detector import Detector
 from slapline.results import InputError, Reason, Result
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD, segment_slaps
-from slapline.services import backlog, outcomes, serving, slaps
-from slapline.services.leases import Lease
-from slapline.services.outcomes import Outcome
+from slapline.services.ingest import backlog
+from slapline.services.learning import serving
+from slapline.services.results import outcomes, slaps
+from slapline.services.results.outcomes import Outcome
+from slapline.services.work.leases import Lease
 from slapline.store.database import transaction
 from slapline.store.objects import MissingObject
 from slapline.store.tables.accounts import Agency

@@ -15,9 +15,9 @@ from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.models.bundle import Bundle
 from slapline.models.loading import detector_of
 from slapline.results import InputError, Reason
-from slapline.services import dataset_slaps, evaluations, registry, serving, training
 from slapline.services.errors import ConflictError
-from slapline.services.leases import Lease
+from slapline.services.learning import dataset_slaps, evaluations, registry, serving, training
+from slapline.services.work.leases import Lease
 from slapline.store import keys, objects
 from slapline.store.database import transaction
 from slapline.store.tables.datasets import DatasetItem

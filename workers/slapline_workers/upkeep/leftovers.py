@@ -1,6 +1,7 @@
 """Forget dead workers and abandoned uploads."""
 
-from slapline.services import fleet, uploads
+from slapline.services.ingest import uploads
+from slapline.services.work import fleet
 from slapline.store.database import transaction
 
 SECONDS = 600

@@ -1,6 +1,7 @@
 """Delete what is past its time: old exports, and slaps beyond their agency's retention period."""
 
-from slapline.services import deletions, exports
+from slapline.services.removal import deletions
+from slapline.services.results import exports
 from slapline.store.database import transaction
 
 SECONDS = 3600

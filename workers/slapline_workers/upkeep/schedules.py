@@ -1,6 +1,6 @@
 """Starts the retraining and re-scoring that is due."""
 
-from slapline.services import schedules
+from slapline.services.learning import schedules
 
 SECONDS = 5
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from slapline.services import leases
+from slapline.services.work import leases
 from slapline.settings import settings
 
 SECONDS = settings().sweep_seconds

@@ -188,7 +188,7 @@ class ManifestRow(Base):
     """Of the name, which may be too long for an index."""
     name: Mapped[str]
     marks: Mapped[list[int]] = mapped_column(ARRAY(BigInteger))
-    """Hashes of the ends of the name: see `services.manifests`."""
+    """Hashes of the ends of the name: see `services.ingest.manifests`."""
     subject: Mapped[str | None]
     age_group: Mapped[str | None]
     capture: Mapped[str | None]

@@ -34,7 +34,7 @@ class Export(Base):
     agency_id: Mapped[int]
     batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"), index=True)
     filter: Mapped[dict[str, Any]]
-    """The arguments of a `services.slaps.Filter`."""
+    """The arguments of a `services.results.slaps.Filter`."""
     crops: Mapped[str]
     transactions: Mapped[bool]
     at_once: Mapped[bool]

@@ -1,0 +1,1 @@
+"""Agencies, their users and tokens, and the log of what they did."""

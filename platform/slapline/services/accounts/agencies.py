@@ -1,0 +1,76 @@
+"""Agencies and their settings."""
+
+from collections.abc import Sequence
+from typing import TypedDict, Unpack
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from slapline.services.accounts import audit
+from slapline.services.accounts.callers import Caller, manages, require, tidy_name
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.store.tables.accounts import Agency, Role
+
+RANGES = {"review_threshold": (0, 1), "retention_days": (1, 36500), "quota_bytes": (1, 2**62)}
+
+
+class Changes(TypedDict, total=False):
+    name: str
+    review_threshold: float | None
+    share_for_training: bool
+    retention_days: int | None
+    quota_bytes: int | None
+
+
+def create(session: Session, caller: Caller | None, name: str) -> Agency:
+    agency = Agency(name=_free_name(session, name))
+    session.add(agency)
+    session.flush()
+    record_change(session, caller, agency.id, f"agency:{agency.id}", "create")
+    return agency
+
+
+def get(session: Session, caller: Caller | None, agency_id: int) -> Agency:
+    if manages(caller, agency_id) and (agency := session.get(Agency, agency_id)):
+        return agency
+    raise NotFoundError("There is no such agency.")
+
+
+def named(session: Session, name: str) -> Agency:
+    if agency := _find(session, name):
+        return agency
+    raise NotFoundError(f"There is no agency named {name!r}. `slapline agency list` shows those that exist.")
+
+
+def page(session: Session, after: int | None = None, limit: int | None = None) -> Sequence[Agency]:
+    return session.scalars(select(Agency).where(Agency.id > (after or 0)).order_by(Agency.id).limit(limit)).all()
+
+
+def change(session: Session, caller: Caller | None, agency: Agency, **changes: Unpack[Changes]) -> None:
+    if "name" in changes:
+        changes["name"] = _free_name(session, changes["name"], owner=agency)
+    changed = {setting: value for setting, value in changes.items() if getattr(agency, setting) != value}
+    if "quota_bytes" in changed:
+        require(caller, Role.PLATFORM_ADMIN, "change a storage limit")
+    for setting, value in changed.items():
+        setattr(agency, setting, value)
+    if changed:
+        record_change(session, caller, agency.id, f"agency:{agency.id}", "change", to=changed)
+
+
+def record_change(
+    session: Session, caller: Caller | None, agency_id: int, target: str, did: str, **detail: object
+) -> None:
+    audit.record(
+        session, audit.Action.ACCOUNT, caller or "command line", agency_id=agency_id, target=target, did=did, **detail
+    )
+
+
+def _find(session: Session, name: str) -> Agency | None:
+    return session.scalar(select(Agency).where(func.lower(Agency.name) == func.lower(tidy_name(name))))
+
+
+def _free_name(session: Session, name: str, owner: Agency | None = None) -> str:
+    if _find(session, name) not in (None, owner):
+        raise ConflictError("name_taken", f"There is already an agency named {name!r}.")
+    return tidy_name(name)

@@ -1,0 +1,96 @@
+"""Users, and the one-time links with which they set a password. Nobody else ever knows it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from slapline.services.accounts import agencies
+from slapline.services.accounts.callers import Caller, digest, manages, new_secret, require, tidy_name
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.store.tables.accounts import Agency, Role, SignIn, User
+
+RESET_LIFETIME = timedelta(days=3)
+FIRST_ADMIN = "admin"
+FIRST_AGENCY = "My agency"
+
+
+def create(session: Session, caller: Caller | None, agency: Agency, name: str, role: Role) -> User:
+    """The user cannot sign in before following a `reset_link`."""
+    require(caller, role, "give that role")
+    if find(session, name):
+        raise ConflictError("name_taken", f"There is already a user named {name!r}.")
+    user = User(agency=agency, name=sign_in_name(name), role=role)
+    session.add(user)
+    session.flush()
+    record(session, caller, user, "create", role=role)
+    return user
+
+
+def sign_in_name(name: str) -> str:
+    return tidy_name(name).lower()
+
+
+def find(session: Session, name: str) -> User | None:
+    return session.scalar(select(User).where(User.name == sign_in_name(name)))
+
+
+def get(session: Session, caller: Caller | None, user_id: int) -> User:
+    if (user := session.get(User, user_id)) and manages(caller, user.agency_id):
+        return user
+    raise NotFoundError("There is no such user.")
+
+
+def page(session: Session, agency: Agency, after: int | None = None, limit: int | None = None) -> Sequence[User]:
+    query = select(User).where(User.agency_id == agency.id, User.id > (after or 0))
+    return session.scalars(query.order_by(User.id).limit(limit)).all()
+
+
+def change(
+    session: Session, caller: Caller | None, user: User, role: Role | None = None, disabled: bool | None = None
+) -> None:
+    require(caller, user.role, "change this user")
+    if caller is not None and caller.user_id == user.id:
+        raise ConflictError("own_account", "Only another admin can change your role or disable you.")
+    if role is not None:
+        require(caller, role, "give that role")
+        user.role = role
+    if disabled is not None:
+        user.disabled = disabled
+    if user.disabled:
+        sign_out_everywhere(session, user)
+    record(session, caller, user, "change", role=user.role, disabled=user.disabled)
+
+
+def reset_link(session: Session, caller: Caller | None, user: User) -> str:
+    """Ends the user's password and sessions, and gives the path at which to set a new password, once."""
+    require(caller, user.role, "reset this user's password")
+    if caller is not None and caller.user_id == user.id:
+        raise ConflictError("own_account", "Change your own password on your account's page.")
+    code = new_secret()
+    user.password_hash = None
+    user.reset_digest, user.reset_expires_at = digest(code), datetime.now(UTC) + RESET_LIFETIME
+    sign_out_everywhere(session, user)
+    record(session, caller, user, "reset password")
+    # Browsers do not send a fragment, so the code reaches no proxy's log.
+    return f"/password#{code}"
+
+
+def first_admin_link(session: Session) -> str | None:
+    """A `reset_link` for the first platform admin, who is made if need be. None once one has ever signed in."""
+    admins = session.scalars(select(User).where(User.role == Role.PLATFORM_ADMIN).order_by(User.id)).all()
+    if any(admin.signed_in_at for admin in admins):
+        return None
+    if admins:
+        return reset_link(session, None, admins[0])
+    agency = next(iter(agencies.page(session, limit=1)), None) or agencies.create(session, None, FIRST_AGENCY)
+    return reset_link(session, None, create(session, None, agency, FIRST_ADMIN, Role.PLATFORM_ADMIN))
+
+
+def sign_out_everywhere(session: Session, user: User) -> None:
+    session.execute(delete(SignIn).where(SignIn.user_id == user.id))
+
+
+def record(session: Session, caller: Caller | None, user: User, did: str, **detail: object) -> None:
+    agencies.record_change(session, caller, user.agency_id, f"user:{user.id}", did, **detail)

@@ -1,0 +1,1 @@
+"""Batches, from the first byte of an upload until each slap waits for a worker."""

@@ -1,0 +1,157 @@
+"""Batches, and the controls that users have over them."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.orm import Session
+
+from slapline.fingers import Hand
+from slapline.results import InputError
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.learning import serving
+from slapline.services.work import fleet, jobs
+from slapline.store.tables.batches import Batch, BatchState
+from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue
+
+MAX_NAME = 200
+_GONE = "There is no such batch."
+
+
+def create(
+    session: Session,
+    agency_id: int,
+    name: str,
+    *,
+    request_key: str | None = None,
+    hand: Hand | None = None,
+    absent: Iterable[int] = (),
+    ppi: float | None = None,
+    model: str | None = None,
+    quality: bool = False,
+    annotated: bool = False,
+) -> Batch:
+    """A new batch, or the one that an earlier request with the same `request_key` made."""
+    for label, text in {"name": name.strip(), "request key": "-" if request_key is None else request_key}.items():
+        if not 0 < len(text) <= MAX_NAME or not text.replace("\xa0", " ").isprintable():
+            raise InputError("bad_name", f"A batch's {label} must be one line of 1 to {MAX_NAME} characters.")
+    if model:
+        serving.stored(session, model)
+    if quality:
+        _require_nfiq(session)
+    added = insert(Batch).values(
+        agency_id=agency_id,
+        name=name.strip(),
+        request_key=request_key,
+        hand=hand,
+        absent=sorted(set(absent)),
+        ppi=ppi,
+        model=model,
+        quality=quality,
+        annotated=annotated,
+    )
+    earlier = select(Batch).where(Batch.agency_id == agency_id, Batch.request_key == request_key)
+    return session.scalar(added.on_conflict_do_nothing().returning(Batch)) or session.scalars(earlier).one()
+
+
+def get(session: Session, agency_id: int, batch_id: int) -> Batch:
+    if batch := session.scalar(select(Batch).where(Batch.id == batch_id, Batch.agency_id == agency_id)):
+        return batch
+    raise NotFoundError(_GONE)
+
+
+def page(session: Session, agency_id: int, after: int | None = None, limit: int = 50) -> Sequence[Batch]:
+    """Newest first, from the batch that follows `after`."""
+    found = select(Batch).where(Batch.agency_id == agency_id).order_by(Batch.id.desc()).limit(limit)
+    return session.scalars(found if after is None else found.where(Batch.id < after)).all()
+
+
+def lock(session: Session, batch_id: int) -> Batch:
+    """Take this lock before any on the batch's jobs, uploads, files or slaps, or two transactions can deadlock."""
+    if batch := session.get(Batch, batch_id, with_for_update={"key_share": True}, populate_existing=True):
+        return batch
+    raise NotFoundError(_GONE)
+
+
+def lock_unless_cancelled(session: Session, batch_id: int) -> Batch:
+    batch = lock(session, batch_id)
+    if batch.state == BatchState.CANCELLED:
+        raise ConflictError("batch_cancelled", "The batch was cancelled. Retry it to go on with it.")
+    return batch
+
+
+def pause(session: Session, batch: Batch) -> None:
+    """Workers finish the chunks in hand. Uploads go on."""
+    lock_unless_cancelled(session, batch.id).state = BatchState.PAUSED
+    _move_jobs(session, batch, JobState.QUEUED, JobState.PAUSED)
+
+
+def resume(session: Session, batch: Batch) -> None:
+    lock_unless_cancelled(session, batch.id).state = BatchState.ACTIVE
+    _move_jobs(session, batch, JobState.PAUSED, JobState.QUEUED)
+    for queue in (Queue.INGEST, Queue.SEGMENT):
+        jobs.wake_on_commit(session, queue)
+
+
+def cancel(session: Session, batch: Batch) -> None:
+    """Results stay. Whatever has none yet fails as `cancelled`, and can be retried."""
+    locked = lock(session, batch.id)
+    if locked.state != BatchState.CANCELLED:
+        locked.state = BatchState.CANCELLED
+        jobs.cancel_all(session, Job.batch_id == batch.id)
+        rework(session, locked, "cancel")
+
+
+def retry(session: Session, batch: Batch) -> None:
+    """Queue the failed slaps and files again, and reopen the batch if it was cancelled."""
+    locked = lock(session, batch.id)
+    if locked.state == BatchState.CANCELLED:
+        if _has_rework(session, locked, "cancel"):
+            raise ConflictError("still_cancelling", "The batch is still being cancelled. Try again in a moment.")
+        locked.state = BatchState.ACTIVE
+        apply_manifests(session, locked)  # The cancellation may have stopped one half way.
+    rework(session, locked, "retry")
+
+
+def segment_again(session: Session, batch: Batch, model: str | None = None) -> None:
+    """Replace each result that no person has checked, with `model` or else the one in service."""
+    if model:
+        serving.stored(session, model)
+    locked = lock_unless_cancelled(session, batch.id)
+    locked.model = model
+    rework(session, locked, "segment")
+
+
+def score_quality(session: Session, batch: Batch) -> None:
+    """Have every finger scored with NFIQ 2, from now on too."""
+    _require_nfiq(session)
+    locked = lock_unless_cancelled(session, batch.id)
+    locked.quality = True
+    rework(session, locked, "quality")
+
+
+def _require_nfiq(session: Session) -> None:
+    workers = fleet.live_workers(session)
+    # With no worker at all there is no telling, and the batch will say what it waits for.
+    if not fleet.lack(workers, Queue.SEGMENT) and (lacking := fleet.lack(workers, Queue.SEGMENT, ["nbis"])):
+        raise ConflictError("no_nfiq", f"{lacking} NFIQ 2 needs it: install slapline[nbis] there.")
+
+
+def _move_jobs(session: Session, batch: Batch, old: JobState, new: JobState) -> None:
+    session.execute(update(Job).where(Job.batch_id == batch.id, Job.state == old).values(state=new))
+
+
+def _has_rework(session: Session, batch: Batch, action: str) -> bool:
+    unfinished = (Job.batch_id == batch.id, Job.state.in_(UNFINISHED), Job.queue == Queue.INGEST)
+    return bool(session.scalar(select(exists().where(*unfinished, Job.payload.contains({"action": action})))))
+
+
+def apply_manifests(session: Session, batch: Batch) -> None:
+    """A pass that is under way starts over, so that passes never pile up."""
+    jobs.cancel_all(session, Job.batch_id == batch.id, Job.payload.contains({"action": "manifest"}))
+    rework(session, batch, "manifest")
+
+
+def rework(session: Session, batch: Batch, action: str) -> None:
+    """A worker goes through the slaps, since there may be millions."""
+    jobs.enqueue(session, "rework", Queue.INGEST, {"action": action}, agency_id=batch.agency_id, batch_id=batch.id)

@@ -1,0 +1,227 @@
+"""Receiving files, whole or in pieces. Pieces go straight to the bucket, so any web server can take the next one.
+
+These functions commit for themselves, and hold no transaction while they read from the client.
+"""
+
+import io
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import IO, Any
+from uuid import UUID
+
+from sqlalchemy import delete, exists, func, select, update
+from sqlalchemy.orm import Session
+
+from slapline.formats.archives import InputFile
+from slapline.formats.names import clean_name
+from slapline.results import InputError
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.ingest import batches, intake, quota
+from slapline.store import keys, objects
+from slapline.store.database import transaction
+from slapline.store.staging import discard, staging
+from slapline.store.tables.batches import Batch, File, FileOutcome, Piece, Upload, named
+
+MAX_BYTES = 200 << 30
+PIECE_BYTES = 8 << 20
+"""The most of one file that a request holds in memory."""
+KEPT = timedelta(days=7)
+"""How long an interrupted upload can be resumed."""
+_GROUP_FILES = 64
+_GROUP_BYTES = 16 << 20
+
+
+def receive(batch: Batch, files: Iterable[tuple[str, IO[bytes]]]) -> list[File]:
+    """Take whole files from seekable streams, in order. Small ones share their transactions."""
+    received: list[File] = []
+    small: list[InputFile] = []
+    for name, stream in files:
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        if size <= PIECE_BYTES:
+            small.append(InputFile(clean_name(name), stream.read()))
+        if small and (size > PIECE_BYTES or is_full(small)):
+            received += intake.admit(batch, small)
+            small = []
+        if size > PIECE_BYTES:
+            upload = create(batch, name, size)
+            added = [_add_piece(upload, start, stream.read(PIECE_BYTES)) for start in range(0, size, PIECE_BYTES)]
+            received += filter(None, added)
+    return received + (intake.admit(batch, small) if small else [])
+
+
+def is_full(group: list[InputFile]) -> bool:
+    """Whether these files are as many as should be admitted at once."""
+    return len(group) >= _GROUP_FILES or sum(len(file.data) for file in group) >= _GROUP_BYTES
+
+
+def create(batch: Batch, name: str, size: int) -> Upload:
+    if not 0 <= size <= MAX_BYTES:
+        raise InputError("too_large", f"An upload can hold up to {MAX_BYTES >> 30} GiB. Split the archive.")
+    upload = Upload(batch_id=batch.id, name=clean_name(name), size=size, received=0)
+    with intake.locked(batch.id) as session:
+        quota.require_room(session, batch.agency_id, size)
+        session.add(upload)
+    if size == 0:
+        intake.admit(batch, [InputFile(upload.name)])
+    return upload
+
+
+def get(session: Session, agency_id: int, upload_id: UUID) -> Upload:
+    found = select(Upload).join(Batch).where(Upload.id == upload_id, Batch.agency_id == agency_id)
+    if upload := session.scalar(found):
+        return upload
+    raise NotFoundError("There is no such upload.")
+
+
+def append(upload: Upload, offset: int, stream: IO[bytes]) -> int:
+    """Add the stream's bytes at `offset`, and give the new offset. What came before a lost connection is kept."""
+    if offset != upload.received:
+        raise _wrong_offset()
+    for data in _pieces_of(stream):
+        if offset + len(data) > upload.size:
+            raise InputError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
+        _add_piece(upload, offset, data)
+        offset += len(data)
+    return offset
+
+
+def _pieces_of(stream: IO[bytes]) -> Iterator[bytes]:
+    piece = bytearray()
+    while True:
+        try:
+            data = stream.read(min(PIECE_BYTES - len(piece), 1 << 18))
+        except Exception:
+            if piece:
+                yield bytes(piece)
+            raise
+        piece += data
+        if len(piece) == PIECE_BYTES or (piece and not data):
+            yield bytes(piece)
+            piece.clear()
+        if not data:
+            return
+
+
+def _add_piece(upload: Upload, offset: int, data: bytes) -> File | None:
+    """Gives the file, once this piece completes it."""
+    end = offset + len(data)
+    with transaction() as session:
+        batch = session.get(Batch, upload.batch_id)
+        if batch is None:
+            raise NotFoundError("The upload's batch was deleted.")
+        if end < upload.size or upload.size > PIECE_BYTES:
+            quota.require_room(session, batch.agency_id, len(data))
+
+    if end == upload.size <= PIECE_BYTES:
+
+        @contextmanager
+        def completing() -> Iterator[Session]:
+            with _advancing(upload, offset, end) as session:
+                drop_pieces(session, upload.id)
+                yield session
+
+        whole = open_pieces(upload.id).read(offset) + data if offset else data
+        return intake.admit(batch, [InputFile(upload.name, whole)], commit=completing, prepaid=offset)[0]
+
+    key = f"{keys.batch(batch.agency_id, batch.id)}uploads/{upload.id}/{keys.tag()}"
+    with staging() as staged:
+        staged.put({key: data})
+        with _advancing(upload, offset, end) as session:
+            staged.keep(session)
+            session.add(Piece(upload_id=upload.id, start=offset, batch_id=batch.id, size=len(data), key=key))
+            if end < upload.size:
+                return None
+            intake.queue_ingest(session, file := _add_file(session, batch, upload))
+            return file
+
+
+@contextmanager
+def _advancing(upload: Upload, offset: int, end: int) -> Iterator[Session]:
+    with intake.locked(upload.batch_id) as session:
+        advanced = update(Upload).where(Upload.id == upload.id, Upload.received == offset)
+        if not session.scalar(advanced.values(received=end, touched_at=func.now()).returning(Upload.id)):
+            raise _wrong_offset()
+        yield session
+
+
+def _wrong_offset() -> ConflictError:
+    return ConflictError("wrong_offset", "The upload is at another offset. Ask for it, and go on from there.")
+
+
+def _add_file(session: Session, batch: Batch, upload: Upload) -> File:
+    intake.forget_unread(session, batch.id, [upload.name])
+    file = File(batch_id=batch.id, agency_id=batch.agency_id, name=upload.name, size=upload.size, upload_id=upload.id)
+    file.outcome = FileOutcome.QUEUED
+    session.add(file)
+    session.flush()
+    return file
+
+
+def abort(upload: Upload) -> None:
+    """Forget an upload. One that is complete already belongs to its batch, and stays."""
+    with transaction() as session:
+        batches.lock(session, upload.batch_id)
+        if session.scalar(select(Upload.received < Upload.size).where(Upload.id == upload.id)):
+            drop_pieces(session, upload.id)
+            session.execute(delete(Upload).where(Upload.id == upload.id))
+
+
+def drop_pieces(session: Session, upload_id: UUID | None) -> None:
+    discard(session, session.scalars(delete(Piece).where(Piece.upload_id == upload_id).returning(Piece.key)).all())
+
+
+def expire() -> None:
+    """Forget old uploads. One that never arrived, then or later, is listed as a failed file."""
+    old = Upload.touched_at < func.now() - KEPT
+    with transaction() as session:
+        session.execute(
+            delete(Upload).where(old, ~exists().where(Piece.upload_id == Upload.id), Upload.received == Upload.size)
+        )
+        abandoned = session.scalars(select(Upload).where(old, Upload.received < Upload.size).limit(1000)).all()
+    for upload in abandoned:
+        with transaction() as session:
+            batch = batches.lock(session, upload.batch_id)
+            if not session.scalar(select(exists().where(Upload.id == upload.id, old))):
+                continue
+            drop_pieces(session, upload.id)
+            if not session.scalar(select(exists().where(named(batch.id, [upload.name])))):
+                intake.fail(session, _add_file(session, batch, upload), intake.ABANDONED)
+            session.execute(delete(Upload).where(Upload.id == upload.id))
+
+
+def open_pieces(upload_id: UUID) -> IO[bytes]:
+    """The upload's bytes as a seekable file, read from the bucket as they are needed."""
+    with transaction() as session:
+        found = select(Piece).where(Piece.upload_id == upload_id).order_by(Piece.start)
+        return io.BufferedReader(_Pieces(list(session.scalars(found))), 2 << 20)
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: list[Piece]) -> None:
+        self._pieces, self._size, self._position = pieces, sum(piece.size for piece in pieces), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(PIECE_BYTES), b""))
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        piece = self._pieces[bisect_right(self._pieces, self._position, key=lambda piece: piece.start) - 1]
+        start = self._position - piece.start
+        data = objects.get(piece.key, start, min(len(buffer), piece.size - start))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,1 @@
+"""From annotations through datasets, training and evaluation to the model in service."""

@@ -1,0 +1,149 @@
+"""Datasets: frozen copies of the annotations that people made or confirmed, split by subject."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, case, delete, exists, func, insert, literal, or_, select, update
+from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by, distinct_on
+from sqlalchemy.orm import Session
+
+from slapline.results import Status
+from slapline.services.accounts.callers import tidy_name
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.store.tables.accounts import Agency
+from slapline.store.tables.batches import File
+from slapline.store.tables.datasets import Dataset, DatasetItem, ImportedAnnotation
+from slapline.store.tables.jobs import UNFINISHED, Job
+from slapline.store.tables.models import Model
+from slapline.store.tables.runs import Evaluation, Schedule, TrainingRun
+from slapline.store.tables.slaps import StoredFinger, StoredSlap
+from slapline.training import splits
+from slapline.training.splits import Part
+
+SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_training))
+_IMAGE = func.concat(File.sha256, "/", StoredSlap.record)
+
+
+def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    """Each slap whose labels a person vouches for: slap_id, image, subject and its entry for labels.json.
+
+    Of several copies of one image, the one annotated last counts, and takes another's subject if it has none.
+    """
+    confirmed = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
+    as_imported = ImportedAnnotation.slap_id.is_not(None) & or_(
+        StoredSlap.reviewed_at.is_(None), StoredSlap.revision == 1
+    )
+    box = _json(**{name: getattr(StoredFinger, name) for name in ("position", "cx", "cy", "width", "height", "angle")})
+    boxes = select(func.jsonb_agg(aggregate_order_by(box, StoredFinger.position)))
+    entry = _json(
+        fingers=case(
+            (as_imported, ImportedAnnotation.entry["fingers"]),
+            else_=boxes.where(StoredFinger.slap_id == StoredSlap.id).scalar_subquery(),
+        ),
+        capture=StoredSlap.capture,
+        age_group=StoredSlap.age_group,
+        ppi=case((confirmed, func.to_jsonb(StoredSlap.ppi)), else_=ImportedAnnotation.entry["ppi"]),
+    )
+    subject = func.coalesce(StoredSlap.subject, func.max(StoredSlap.subject).over(partition_by=_IMAGE))
+    candidates = select(StoredSlap.id).where(confirmed).union(select(ImportedAnnotation.slap_id))
+    return (
+        select(StoredSlap.id.label("slap_id"), _IMAGE.label("image"), subject.label("subject"), entry.label("entry"))
+        .join(File, File.id == StoredSlap.file_id)
+        .outerjoin(ImportedAnnotation)
+        .where(StoredSlap.id.in_(candidates), confirmed | as_imported, *which)
+        .ext(distinct_on(_IMAGE))
+        .order_by(_IMAGE, func.coalesce(StoredSlap.reviewed_at, StoredSlap.created_at).desc(), StoredSlap.id.desc())
+    )
+
+
+def _json(**members: Any) -> ColumnElement[Any]:
+    return func.jsonb_build_object(*(part for member in members.items() for part in member), type_=JSONB)
+
+
+def freeze(session: Session, name: str, batch_id: int | None = None) -> Dataset:
+    """Copy the annotations of the agencies that share them, or of one of their batches."""
+    dataset = Dataset(name=tidy_name(name))
+    session.add(dataset)
+    session.flush()
+    source = annotated(SHARED, *([StoredSlap.batch_id == batch_id] if batch_id else []))
+    copied = source.add_columns(literal(dataset.id), literal(Part.TRAIN.value))
+    session.execute(
+        insert(DatasetItem).from_select(["slap_id", "image", "subject", "entry", "dataset_id", "part"], copied)
+    )
+    _split(session, dataset)
+    if not dataset.slaps:
+        raise ConflictError(
+            "no_annotations",
+            "There is nothing to put in a dataset. It takes imported or confirmed slaps, "
+            "of agencies that share them for training.",
+        )
+    return dataset
+
+
+def _split(session: Session, dataset: Dataset) -> None:
+    """A slap that names no subject could be anyone's, so it is never held out."""
+    own = DatasetItem.dataset_id == dataset.id
+    counts = session.execute(select(DatasetItem.subject, func.count()).where(own).group_by(DatasetItem.subject))
+    slaps: dict[Part, dict[str | None, int]] = {part: {} for part in Part}
+    for subject, count in counts:
+        slaps[splits.part(subject) if subject else Part.TRAIN][subject] = count
+    for part in (Part.VALIDATION, Part.TEST):
+        moved = update(DatasetItem).where(own, DatasetItem.subject.in_(slaps[part])).values(part=part)
+        session.execute(moved.execution_options(synchronize_session=False))
+    dataset.train, dataset.validation, dataset.test = (sum(slaps[part].values()) for part in Part)
+    dataset.anonymous = slaps[Part.TRAIN].pop(None, 0)
+    dataset.subjects = sum(map(len, slaps.values()))
+
+
+def anything_new(session: Session, dataset_id: int) -> bool:
+    """Whether a slap has been annotated, or its annotation changed, since a dataset was frozen."""
+    now = annotated(SHARED).subquery()
+    then = select(DatasetItem.image, DatasetItem.subject, DatasetItem.entry).where(DatasetItem.dataset_id == dataset_id)
+    return session.scalars(select(select(now.c.image, now.c.subject, now.c.entry).except_(then).exists())).one()
+
+
+def get(session: Session, dataset_id: int) -> Dataset:
+    if dataset := session.get(Dataset, dataset_id):
+        return dataset
+    raise NotFoundError("There is no such dataset.")
+
+
+def get_or_freeze(session: Session, dataset_id: int | None) -> Dataset:
+    """Without an id, a new dataset of all that is annotated now."""
+    if dataset_id is None:
+        return freeze(session, f"All annotations, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
+    return get(session, dataset_id)
+
+
+def page(session: Session, after: int | None = None, limit: int = 50) -> Sequence[Dataset]:
+    """Newest first."""
+    found = select(Dataset).order_by(Dataset.id.desc()).limit(limit)
+    return session.scalars(found if after is None else found.where(Dataset.id < after)).all()
+
+
+def remove(session: Session, dataset: Dataset) -> None:
+    users = (TrainingRun.dataset_id, Evaluation.dataset_id, Schedule.last_dataset_id)
+    if session.scalar(select(or_(*(exists().where(column == dataset.id) for column in users)))):
+        raise ConflictError("dataset_in_use", "A run has used this dataset, so it stays as the record of that run.")
+    session.execute(delete(Dataset).where(Dataset.id == dataset.id))
+
+
+def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -> list[str]:
+    """The models that learned from any of these slaps, themselves or through a model that they were tuned from.
+
+    A run under way may have read them too, and is listed in its model's place.
+    """
+    # A dataset holds only one of the copies of an image.
+    images = select(_IMAGE).select_from(StoredSlap).join(StoredSlap.file).where(StoredSlap.id.in_(slap_ids))
+    holding = select(DatasetItem.dataset_id).where(DatasetItem.image.in_(images), DatasetItem.part == Part.TRAIN)
+    datasets = set(session.scalars(holding.distinct()))
+    lineages = session.execute(select(Model.name, Model.lineage).order_by(Model.created_at))
+    models = [name for name, lineage in lineages if datasets.intersection(lineage)]
+    begun = TrainingRun.dataset_id.in_(datasets) & (Job.attempts > 0)
+    runs = (
+        select(TrainingRun.id)
+        .join(Job)
+        .where(Job.state.in_(UNFINISHED), TrainingRun.folds.is_(None), begun | TrainingRun.start.in_(models))
+    )
+    return [*models, *(f"the model of run {run}" for run in session.scalars(runs))]

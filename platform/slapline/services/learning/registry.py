@@ -1,0 +1,184 @@
+"""The registry of models: adding one, promoting it, and rolling back."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from sqlalchemy import func, select
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DataError
+from sqlalchemy.orm import Session
+
+from slapline.models.bundle import BUNDLED, Bundle
+from slapline.results import InputError
+from slapline.services.accounts import audit
+from slapline.services.accounts.callers import Caller
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.learning import serving
+from slapline.services.work import fleet
+from slapline.store import keys
+from slapline.store.database import Lock, transaction
+from slapline.store.staging import Staging, discard, staging
+from slapline.store.tables.datasets import Dataset
+from slapline.store.tables.jobs import Queue
+from slapline.store.tables.models import Model, Promotion
+from slapline.store.tables.runs import Evaluation
+from slapline.training.recipe import KINDS
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    name: str
+    kind: str
+    origin: str
+    """One of bundled, trained and uploaded."""
+    in_service: bool
+    recipe: Mapping[str, Any]
+    size: int
+    evaluations: Sequence[Evaluation]
+    """The finished ones that scored it, newest first."""
+    dataset: Dataset | None = None
+    parent: str | None = None
+    created_at: datetime | None = None
+
+
+def versions(session: Session) -> list[Version]:
+    """Newest first, and the bundled model last."""
+    current = serving.in_service(session)
+    finished = session.scalars(select(Evaluation).where(Evaluation.slaps > 0).order_by(Evaluation.id.desc())).all()
+
+    def version(name: str, kind: str, origin: str, recipe: Mapping[str, Any], size: int, **more: Any) -> Version:
+        scored = [evaluation for evaluation in finished if name in evaluation.headlines]
+        return Version(name, kind, origin, name == current, recipe, size, scored, **more)
+
+    listed = [
+        version(
+            model.name,
+            model.kind,
+            "trained" if model.dataset else "uploaded",
+            model.recipe,
+            model.size,
+            dataset=model.dataset,
+            parent=model.parent,
+            created_at=model.created_at,
+        )
+        for model in session.scalars(select(Model).order_by(Model.created_at.desc()))
+        if model.name != serving.bundled_name()
+    ]
+    bundled = serving.bundled()
+    return [*listed, version(serving.bundled_name(), bundled.kind, "bundled", bundled.recipe, BUNDLED.stat().st_size)]
+
+
+def get(session: Session, name: str) -> Version:
+    if found := next((version for version in versions(session) if version.name == name), None):
+        return found
+    raise NotFoundError("There is no such model. An earlier release's bundled model is not kept.")
+
+
+def stage(staged: Staging, bundle: Bundle) -> dict[str, Any]:
+    """Write a bundle to the object store, and give the columns for `add`."""
+    key = f"{keys.ROOT}models/{bundle.name}-{keys.tag()}"
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.zip")
+        bundle.write(path)
+        with path.open("rb") as file:
+            staged.put({key: file})
+        return {
+            "name": bundle.name,
+            "kind": bundle.kind,
+            "recipe": bundle.recipe,
+            "key": key,
+            "size": path.stat().st_size,
+        }
+
+
+def add(session: Session, staged: Staging, **columns: Any) -> None:
+    """The same weights again change nothing."""
+    staged.keep(session)
+    if not session.scalar(insert(Model).values(**columns).on_conflict_do_nothing().returning(Model.name)):
+        discard(session, [columns["key"]])
+
+
+def upload(stream: IO[bytes]) -> str:
+    """Add a bundle from elsewhere, and give its name. Only workers ever open its weights."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "The file")
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        bundle = Bundle.read(path)
+    if bundle.kind not in KINDS or not isinstance(bundle.recipe, dict) or not bundle.files:
+        raise InputError("bad_model", f"The bundle holds no weights of {', '.join(KINDS)}.")
+    if bundle.name == serving.bundled_name():
+        return bundle.name
+    with staging() as staged:
+        columns = stage(staged, bundle)
+        try:
+            with transaction() as session:
+                add(session, staged, **columns)
+        except DataError as error:
+            raise InputError("bad_model", "The bundle's recipe holds a value that no recipe can have.") from error
+    return bundle.name
+
+
+def obstacle(session: Session, version: Version) -> str | None:
+    """Why a model might stop every agency's batches, as a sentence. No override gets past this."""
+    if version.origin == "uploaded" and not version.evaluations:
+        return "No worker has run it yet. Score it on any dataset first."
+    workers = fleet.live_workers(session)
+    if fleet.lack(workers, Queue.SEGMENT):  # With no worker at all there is no telling.
+        return None
+    return fleet.lack(workers, Queue.SEGMENT, serving.needs(session, version.name))
+
+
+def objection(session: Session, version: Version) -> str | None:
+    """Why a model should not replace the one in service, as a sentence."""
+    current = serving.in_service(session)
+    comparisons = [evaluation for evaluation in version.evaluations if current in evaluation.headlines]
+    if not comparisons:
+        return f"It has not been scored beside {current}, the model in service, on held-out slaps."
+    for evaluation in comparisons:
+        ours, theirs = evaluation.headlines[version.name], evaluation.headlines[current]
+        if ours < theirs:
+            return (
+                f"It is worse than {current}, the model in service: {ours:.2f}% against {theirs:.2f}% "
+                f"on {evaluation.slaps} held-out slaps of {evaluation.dataset.name}."
+            )
+    return None
+
+
+def promote(session: Session, caller: Caller, name: str, *, override: bool = False) -> None:
+    """Segment workers take it up with their next chunk of slaps."""
+    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    version, replaced = get(session, name), serving.in_service(session)
+    if version.in_service:
+        return
+    if blocked := obstacle(session, version):
+        raise ConflictError("cannot_serve", f"{name} was not promoted. {blocked}")
+    if (why_not := objection(session, version)) and not override:
+        raise ConflictError("promotion_refused", f"{name} was not promoted. {why_not}")
+    session.add(Promotion(model=None if version.origin == "bundled" else name, overridden=bool(why_not)))
+    audit.record(
+        session, audit.Action.PROMOTION, caller, target=f"model:{name}", replaced=replaced, overridden=bool(why_not)
+    )
+
+
+def previous(session: Session) -> str | None:
+    """The model that a rollback would bring back, or None if nothing has been promoted."""
+    standing = session.scalars(serving.STANDING.with_only_columns(Promotion.model).limit(2)).all()
+    return ([*standing, None][1] or serving.bundled_name()) if standing else None
+
+
+def roll_back(session: Session, caller: Caller, name: str) -> None:
+    """Undo the promotion of `name`. Naming it keeps a repeated request from undoing the promotion before."""
+    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    latest = session.scalar(serving.STANDING.limit(1))
+    if not get(session, name).in_service:
+        raise ConflictError("not_in_service", f"{name} is not in service, so there is nothing to roll back.")
+    if latest is None:
+        raise ConflictError("nothing_to_undo", "No model was in service before this one.")
+    audit.record(session, audit.Action.ROLLBACK, caller, target=f"model:{name}", restored=previous(session))
+    latest.rolled_back_at = session.scalar(select(func.now()))

@@ -1,0 +1,59 @@
+"""Stored reports. Whatever shows a single slap is a row that goes with the slap, or is drawn when it is asked for."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from slapline.evaluation import page
+from slapline.evaluation.report import Report
+from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.learning import dataset_slaps
+from slapline.services.learning.datasets import SHARED
+from slapline.store.tables.datasets import DatasetItem
+from slapline.store.tables.runs import Chart, Evaluation, WorstCase
+from slapline.store.tables.slaps import StoredSlap
+
+
+def save(session: Session, evaluation: Evaluation, report: Report, charts: Mapping[str, bytes]) -> None:
+    cases = [
+        WorstCase(evaluation_id=evaluation.id, slap_id=dataset_slaps.slap_of(case["file"]), model=name, case=case)
+        for name, scores in report["models"].items()
+        for case in scores["worst"]
+    ]
+    left = set(session.scalars(select(StoredSlap.id).where(StoredSlap.id.in_([case.slap_id for case in cases]))))
+    session.add_all(case for case in cases if case.slap_id in left)
+    session.add_all(Chart(evaluation_id=evaluation.id, name=name, png=png) for name, png in charts.items())
+    evaluation.report = report | {"models": {name: each | {"worst": []} for name, each in report["models"].items()}}
+
+
+def read(session: Session, evaluation: Evaluation) -> Report:
+    if evaluation.report is None:
+        raise ConflictError("no_report", f"The evaluation is {evaluation.job.state}, and has no report.")
+    cases = _worst_cases(session, evaluation)
+    models = {
+        name: scores | {"worst": [row.case for row in cases if row.model == name]}
+        for name, scores in evaluation.report["models"].items()
+    }
+    return evaluation.report | {"models": models}
+
+
+def picture_names(session: Session, evaluation: Evaluation) -> list[str]:
+    charts = session.scalars(select(Chart.name).where(Chart.evaluation_id == evaluation.id))
+    return [*charts, *(row.case["picture"] for row in _worst_cases(session, evaluation))]
+
+
+def picture(session: Session, evaluation: Evaluation, name: str) -> tuple[bytes, int | None]:
+    """A chart or a worst case, and the id of the slap that it shows."""
+    if chart := session.get(Chart, (evaluation.id, name)):
+        return chart.png, None
+    for row in _worst_cases(session, evaluation):
+        if row.case["picture"] == name:
+            folder = dataset_slaps.folder(session, evaluation.dataset_id, DatasetItem.slap_id == row.slap_id)
+            return page.picture(folder[0], row.case), row.slap_id
+    raise NotFoundError("The report has no such picture.")
+
+
+def _worst_cases(session: Session, evaluation: Evaluation) -> Sequence[WorstCase]:
+    own = select(WorstCase).join(StoredSlap).where(WorstCase.evaluation_id == evaluation.id, SHARED)
+    return session.scalars(own.order_by(WorstCase.id)).all()

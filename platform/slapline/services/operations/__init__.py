@@ -1,0 +1,1 @@
+"""The platform as a whole: its state, its consistency and its backups."""

@@ -1,0 +1,1 @@
+"""Deleting slaps, subjects and batches, with every trace of them."""

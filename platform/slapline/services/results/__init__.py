@@ -1,0 +1,1 @@
+"""Slaps and their results: writing, reading, reviewing and exporting them."""

@@ -1,0 +1,116 @@
+"""Saving an examiner's verdict on a slap. These functions commit for themselves, since they cut and store crops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from slapline.fingers import Finger, Hand, position_name
+from slapline.formats import limits
+from slapline.formats.records import Origin, to_record
+from slapline.geometry import wrap
+from slapline.results import InputError, Reason, Result, Status
+from slapline.services.accounts import audit
+from slapline.services.accounts.callers import Caller
+from slapline.services.errors import ConflictError
+from slapline.services.ingest import batches
+from slapline.services.results import outcomes, review, slaps
+from slapline.store.database import transaction
+from slapline.store.staging import staging
+from slapline.store.tables.review import Correction, Verdict
+from slapline.store.tables.slaps import StoredSlap
+
+REJECTED = Reason("rejected", "An examiner found that this image is no slap.")
+SMALLEST_SIDE = 8
+
+
+def correct(
+    caller: Caller, slap_id: int, revision: int, hand: Hand, fingers: Sequence[Finger], ppi: float | None = None
+) -> Correction:
+    """Make these the slap's fingers, and the hand's others absent. `revision` is the one that the examiner saw."""
+
+    def answer(row: StoredSlap) -> Result:
+        _check_labels(hand, fingers)
+        ordered = sorted(fingers, key=lambda finger: finger.position)
+        checked = tuple(checked_finger(finger, row.width or 0, row.height or 0) for finger in ordered)
+        return Result(Status.OK, (), hand, checked, 1.0, ppi or row.ppi, row.model)
+
+    return _save(caller, slap_id, revision, answer)
+
+
+def reject(caller: Caller, slap_id: int, revision: int) -> Correction:
+    """Mark an image that is no slap as failed."""
+    return _save(caller, slap_id, revision, lambda row: replace(Result.failed(REJECTED, row.model), ppi=row.ppi))
+
+
+def history(session: Session, slap_id: int) -> Sequence[Correction]:
+    """Newest first."""
+    return session.scalars(select(Correction).where(Correction.slap_id == slap_id).order_by(Correction.id.desc())).all()
+
+
+def _check_labels(hand: Hand, fingers: Sequence[Finger]) -> None:
+    positions = [finger.position for finger in fingers]
+    if not positions:
+        raise InputError("no_finger", "A slap needs at least one box. Reject an image that has no finger.")
+    if len(set(positions)) < len(positions) or not set(positions) <= set(hand.positions):
+        allowed = ", ".join(map(str, sorted(hand.positions)))
+        raise InputError("bad_labels", f"The hand '{hand}' takes the positions {allowed}, each at most once.")
+
+
+def checked_finger(finger: Finger, width: int, height: int) -> Finger:
+    """A person's box, provided that a crop can be cut for it from an image of this size."""
+    box, name = finger.box, position_name(finger.position)
+    longest = max(box.width, box.height)
+    if min(box.width, box.height) < SMALLEST_SIDE:
+        raise InputError("bad_box", f"The {name}'s box has a side under {SMALLEST_SIDE} pixels.")
+    if longest > min(width + height, limits.SIDE) or box.width * box.height > limits.PIXELS:
+        raise InputError("bad_box", f"The {name}'s box is far larger than the image.")
+    corners = box.corners()
+    if not ((corners.max(axis=0) > 0) & (corners.min(axis=0) < (width, height))).all():
+        raise InputError("bad_box", f"The {name}'s box lies outside the image.")
+    return Finger(finger.position, replace(box, angle=wrap(box.angle)))
+
+
+def _save(caller: Caller, slap_id: int, revision: int, answer: Callable[[StoredSlap], Result]) -> Correction:
+    with transaction() as session:
+        seen = review.correctable(session, caller.agency_id, slap_id)
+    result = answer(seen)
+    outcome = outcomes.prepare(seen, slaps.load(seen), result)
+    with staging() as staged:
+        staged.put(outcome.objects)
+        with transaction() as session:
+            batches.lock(session, seen.batch_id)
+            row = review.lock(session, caller, slap_id)
+            _refuse_overwriting(session, row, revision)
+            correction = _correction(caller, row, result)
+            session.add(correction)
+            if result.hand:
+                row.absent = sorted(set(result.hand.positions) - {finger.position for finger in result.fingers})
+            session.flush()
+            staged.keep(session)
+            outcomes.save(session, [outcome], reviewed=True)
+            review.release(session, caller, slap_id)
+            audit.record(session, audit.Action.CORRECTION, caller, target=f"slap:{slap_id}", verdict=correction.verdict)
+    return correction
+
+
+def _refuse_overwriting(session: Session, row: StoredSlap, revision: int) -> None:
+    """A model's newer answer is no obstacle: a person's outranks it."""
+    if row.reviewed_at is not None and row.revision != revision:
+        who = next((each.examiner for each in history(session, row.id)), "An import")
+        raise ConflictError("changed", f"{who} saved this slap meanwhile. Open it again to see that version.")
+
+
+def _correction(caller: Caller, row: StoredSlap, result: Result) -> Correction:
+    before, after = (to_record(each, Origin(row.source, row.record)) for each in (slaps.result_of(row), result))
+    if result.status is Status.FAILED:
+        verdict = Verdict.REJECTED
+    else:
+        verdict = Verdict.CONFIRMED if _substance(before) == _substance(after) else Verdict.CORRECTED
+    return Correction(slap_id=row.id, verdict=verdict, examiner=caller.name, before=before, after=after)
+
+
+def _substance(record: dict[str, Any]) -> object:
+    return record["ppi"], [finger | {"confidence": None} for finger in record["fingers"]]

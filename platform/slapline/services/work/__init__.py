@@ -1,0 +1,1 @@
+"""Background jobs: asking for one, holding one, and the workers that are alive."""

@@ -1,0 +1,99 @@
+"""Asking for background work. Postgres holds each job; `services.work.leases` is the workers' side."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, case, event, func, insert, select, update
+from sqlalchemy.orm import Session
+
+from slapline.services.work import fleet
+from slapline.store import broker
+from slapline.store.tables.batches import Batch, BatchState
+from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue, Worker
+
+WAITING_STATE = case((Batch.state == BatchState.PAUSED, JobState.PAUSED.value), else_=JobState.QUEUED.value)
+_TO_WAKE = "queues_to_wake"
+
+
+def enqueue(
+    session: Session,
+    kind: str,
+    queue: Queue,
+    payload: Mapping[str, Any] | None = None,
+    *,
+    agency_id: int = 0,
+    batch_id: int | None = None,
+    needs: Sequence[str] = (),
+    due_at: datetime | None = None,
+    size: int = 0,
+    turn: int | None = None,
+) -> Job:
+    """Add a job, which exists, and wakes a worker, if and when the transaction commits."""
+    added = insert(Job).values(
+        kind=kind,
+        queue=queue,
+        payload=dict(payload or {}),
+        agency_id=agency_id,
+        batch_id=batch_id,
+        needs=list(needs),
+        size=size,
+        turn=_next_turn(queue, agency_id, batch_id) if turn is None else turn,
+        state=waiting_state(batch_id) if batch_id else JobState.QUEUED,
+        due_at=due_at or func.now(),
+    )
+    wake_on_commit(session, queue)
+    return session.scalars(added.returning(Job)).one()
+
+
+def _next_turn(queue: Queue, agency_id: int, batch_id: int | None) -> ColumnElement[int]:
+    """Behind its own batch's jobs, but level with the head of the agency's line, so that batches alternate."""
+    queued = (Job.queue == queue, Job.state == JobState.QUEUED)
+    head = select(func.min(Job.turn)).where(*queued, Job.agency_id == agency_id).scalar_subquery()
+    if batch_id is None:
+        return func.coalesce(head, 0)
+    waiting = (Job.batch_id == batch_id, Job.state == waiting_state(batch_id), Job.queue == queue)
+    last = select(func.max(Job.turn)).where(*waiting).scalar_subquery()
+    return func.greatest(head, last + 1, 0)
+
+
+def waiting_state(batch_id: Any) -> ColumnElement[str]:
+    """The state in which a job of this batch waits."""
+    state = select(WAITING_STATE).where(Batch.id == batch_id).scalar_subquery()
+    return func.coalesce(state, JobState.QUEUED.value)
+
+
+def wake_on_commit(session: Session, queue: Queue) -> None:
+    session.info.setdefault(_TO_WAKE, Counter())[queue] += 1
+
+
+@event.listens_for(Session, "after_commit")
+def _wake(session: Session) -> None:
+    for queue, workers in session.info.pop(_TO_WAKE, {}).items():
+        broker.wake(queue.value, workers)
+
+
+def cancel(session: Session, job_id: int) -> None:
+    """End a job unless it has finished. A worker that is on it can commit nothing more."""
+    cancel_all(session, Job.id == job_id)
+
+
+def cancel_all(session: Session, *which: ColumnElement[bool]) -> None:
+    ended = update(Job).values(state=JobState.CANCELLED, lease=None, lease_until=None, finished_at=func.now())
+    session.execute(ended.where(Job.state.in_(UNFINISHED), *which))
+
+
+def why_waiting(session: Session, job: Job, workers: Sequence[Worker] | None = None) -> str | None:
+    """A sentence for people, or None unless the job waits. Give the live `workers` to ask about many jobs."""
+    if job.state == JobState.PAUSED:
+        return "The batch is paused."
+    if job.state != JobState.QUEUED:
+        return None
+    if lacking := fleet.lack(fleet.live_workers(session) if workers is None else workers, job.queue, job.needs):
+        return lacking
+    if job.error:
+        return f"{job.error} It will be tried again."
+    if job.due_at > job.created_at:
+        return f"It is not due before {job.due_at:%Y-%m-%d %H:%M} UTC."
+    return f"It waits for its turn with the {job.queue} workers."
