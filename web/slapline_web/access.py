@@ -1,4 +1,4 @@
-"""Who is calling, and whether the view admits them. A view that does not say whom it admits is never served."""
+"""Who is calling, and what they may reach. A view that does not say whom it admits is never served."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,7 +8,11 @@ from flask_wtf import CSRFProtect
 
 from slapline.services.accounts import sign_ins, tokens
 from slapline.services.accounts.callers import Caller
+from slapline.services.ingest import batches
+from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
+from slapline.store.tables.batches import Batch
+from slapline.store.tables.slaps import StoredSlap
 from slapline_web.context import db
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -42,10 +46,17 @@ def caller() -> Caller:
     return cast(Caller, g.caller)
 
 
+def own_batch(batch_id: int) -> Batch:
+    return batches.get(db(), caller().agency_id, batch_id)
+
+
+def own_slap(slap_id: int) -> StoredSlap:
+    return slaps.get(db(), caller().agency_id, slap_id)
+
+
 def may_open(endpoint: str) -> bool:
     """Whether a link to `endpoint` would work for the caller."""
-    view = current_app.view_functions.get(endpoint)
-    return view is not None and caller().has(least_role(view) or Role.UPLOADER)
+    return caller().has(least_role(current_app.view_functions[endpoint]) or Role.UPLOADER)
 
 
 def install(app: Flask) -> None:

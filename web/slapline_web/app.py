@@ -37,10 +37,10 @@ def create_app() -> Flask:
     for blueprint in _blueprints(pages):
         app.register_blueprint(blueprint)
     openapi.install(app, _blueprints(api))
-    templating.install(app)
     errors.install(app)
     access.install(app)
     protection.install(app)
+    templating.install(app)
     return app
 
 

@@ -32,7 +32,7 @@ SECTIONS = {
         Entry("Deletions", "deletions.index", "trash"),
     ],
     "Learning": [
-        Entry("Datasets", "datasets.index", "database", also=("annotations",)),
+        Entry("Datasets", "datasets.index", "database"),
         Entry("Training", "training.index", "graduation-cap", also=("schedules",)),
         Entry("Models", "models.index", "boxes", also=("evaluations",)),
     ],

@@ -9,9 +9,11 @@ from urllib.parse import urlencode
 from flask import request
 from marshmallow import Schema, fields, validate
 
-Item = TypeVar("Item")
-
 PAGE_SIZE = 50
+
+Item = TypeVar("Item")
+Fetch = Callable[[int | None, int], Sequence[Item]]
+"""A service's `page`, with all but `after` and `limit` given."""
 
 
 class Page(TypedDict, Generic[Item]):
@@ -39,9 +41,10 @@ def page_of(item: type[Schema]) -> type[Schema]:
     return type(f"{item.__name__.removesuffix('Schema')}Page", (Schema,), members)
 
 
-def paged(rows: Sequence[Item], limit: int, key: Callable[[Item], int] = attrgetter("id")) -> Page[Item]:
-    """`rows` were asked for with `limit + 1`: the extra one shows that there is another page."""
-    return {"items": rows[:limit], "next": key(rows[limit - 1]) if len(rows) > limit else None}
+def paged(fetch: Fetch[Item], after: int | None, limit: int) -> Page[Item]:
+    """It asks for one row more, which shows whether there is another page."""
+    rows = fetch(after, limit + 1)
+    return {"items": rows[:limit], "next": attrgetter("id")(rows[limit - 1]) if len(rows) > limit else None}
 
 
 def page_url(after: int | None) -> str:

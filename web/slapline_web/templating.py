@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 from flask import Flask
@@ -14,6 +15,7 @@ from slapline_web.access import caller, may_open
 from slapline_web.navigation import navigation
 from slapline_web.outages import outages
 from slapline_web.paging import page_url
+from slapline_web.waiting import why_waiting
 
 
 def number(value: float | None) -> str:
@@ -41,6 +43,10 @@ def choices(codes: Iterable[str]) -> list[tuple[str, str]]:
     return [(str(code), words(code).capitalize()) for code in codes]
 
 
+def unfinished(works: Iterable[Any]) -> bool:
+    return any(work.finished_at is None for work in works)
+
+
 def code_spans(text: str) -> Markup:
     """Sets what stands between backticks as code."""
     return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(text)))
@@ -54,8 +60,9 @@ def view_box(width: int, height: int, fingers: Iterable[Finger], margin: float) 
 
 
 def install(app: Flask) -> None:
+    """Call it last: the macros of ui.html see only the globals that exist by then."""
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    for function in (number, percent, duration, words, choices, code_spans, position_name):
+    for function in (number, percent, duration, words, choices, unfinished, code_spans, position_name):
         app.add_template_filter(function)
     # Not named `caller`, which Jinja keeps for call blocks.
     app.jinja_env.globals.update(
@@ -65,4 +72,6 @@ def install(app: Flask) -> None:
         page_url=page_url,
         view_box=view_box,
         outages=outages,
+        why_waiting=why_waiting,
     )
+    app.jinja_env.globals["ui"] = app.jinja_env.get_template("ui.html").module

@@ -1,5 +1,6 @@
 """Agencies, users and tokens."""
 
+from functools import partial
 from typing import Any
 
 from flask_smorest import Blueprint
@@ -88,7 +89,7 @@ def me() -> Caller:
 @blueprint.response(200, page_of(AgencySchema))
 def list_agencies(after: int | None, limit: int) -> Page[Agency]:
     """List the agencies"""
-    return paged(agencies.page(db(), after, limit + 1), limit)
+    return paged(partial(agencies.page, db()), after, limit)
 
 
 @blueprint.route("/agencies", methods=["POST"])
@@ -131,7 +132,7 @@ def change_agency(changes: agencies.Changes, agency_id: int) -> Agency:
 @blueprint.response(200, page_of(UserSchema))
 def list_users(agency_id: int, after: int | None, limit: int) -> Page[User]:
     """List an agency's users"""
-    return paged(users.page(db(), agencies.get(db(), caller(), agency_id), after, limit + 1), limit)
+    return paged(partial(users.page, db(), agencies.get(db(), caller(), agency_id)), after, limit)
 
 
 @blueprint.route("/agencies/<int:agency_id>/users", methods=["POST"])
@@ -178,7 +179,7 @@ def list_tokens(after: int | None, limit: int) -> Page[Token]:
 
     Admins see all of their agency's; others see their own.
     """
-    return paged(tokens.page(db(), caller(), caller().agency_id, after, limit + 1), limit)
+    return paged(partial(tokens.page, db(), caller(), caller().agency_id), after, limit)
 
 
 @blueprint.route("/tokens", methods=["POST"])

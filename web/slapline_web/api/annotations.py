@@ -1,5 +1,7 @@
 """Import and export of an agency's annotated slaps."""
 
+from types import SimpleNamespace
+
 from flask import Response, abort
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
@@ -7,12 +9,9 @@ from marshmallow import Schema, fields, validate
 from slapline.formats.annotations.exchange import FORMATS
 from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
-from slapline.store.tables.jobs import Job
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
-from slapline_web.api.images import BINARY
+from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.fields import BINARY, WorkSchema, identifier
 from slapline_web.context import db
-from slapline_web.work import WorkSchema, identifier
 
 blueprint = Blueprint("api_annotations", __name__, description="Slaps with their true boxes, in other tools' formats.")
 
@@ -33,25 +32,26 @@ class AnnotationQuery(Schema):
 @allow(Role.AGENCY_ADMIN)
 @blueprint.arguments(ImportOptionsSchema, as_kwargs=True)
 @blueprint.response(202, WorkSchema)
-def start_import(batch_id: int, format: str | None) -> dict[str, Job]:
+def start_import(batch_id: int, format: str | None) -> SimpleNamespace:
     """Import the annotations that a batch holds
 
     Make the batch with `annotated`, upload images, annotations and manifest.csv, or an archive, then call this.
     """
     job = annotations.start_import(db(), own_batch(batch_id), format)
     db().commit()
-    return {"job": job}
+    return SimpleNamespace(job=job)
 
 
 @blueprint.route("/batches/<int:batch_id>/import")
 @allow(Role.AGENCY_ADMIN)
 @blueprint.response(200, WorkSchema)
-def show_import(batch_id: int) -> dict[str, Job]:
+def show_import(batch_id: int) -> SimpleNamespace:
     """Read the state of a batch's latest import
 
     Each file's outcome is in the batch's list of files.
     """
-    return {"job": annotations.latest_import(db(), own_batch(batch_id)) or abort(404, "No import has been started.")}
+    job = annotations.latest_import(db(), own_batch(batch_id)) or abort(404, "No import has been started.")
+    return SimpleNamespace(job=job)
 
 
 @blueprint.route("/annotations")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from flask import abort
@@ -17,7 +18,7 @@ from slapline.services.work import jobs
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Queue
-from slapline_web.access import allow, caller
+from slapline_web.access import allow, caller, own_batch
 from slapline_web.context import db
 from slapline_web.paging import PageQuery, page_of, paged
 
@@ -80,10 +81,6 @@ class BatchSchema(NewBatchSchema):
     interrupted = fields.Integer(metadata=_about("Uploads that stopped half way."))
 
 
-def own_batch(batch_id: int) -> Batch:
-    return batches.get(db(), caller().agency_id, batch_id)
-
-
 def _described(found: Sequence[Batch]) -> list[dict[str, Any]]:
     states = progress.of(db(), found)
     return [{**vars(batch), **asdict(states[batch.id]), "counts": batch} for batch in found if batch.id in states]
@@ -99,7 +96,7 @@ def _one(batch: Batch) -> dict[str, Any]:
 @blueprint.response(200, page_of(BatchSchema))
 def index(after: int | None, limit: int) -> dict[str, Any]:
     """List batches, newest first"""
-    page = paged(batches.page(db(), caller().agency_id, after, limit + 1), limit)
+    page = paged(partial(batches.page, db(), caller().agency_id), after, limit)
     return {**page, "items": _described(page["items"])}
 
 

@@ -1,5 +1,7 @@
 """Frozen datasets."""
 
+from functools import partial
+
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
@@ -7,11 +9,10 @@ from slapline.services.accounts.callers import LONGEST_NAME
 from slapline.services.learning import datasets
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.datasets import Dataset
-from slapline_web.access import allow
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, own_batch
+from slapline_web.api.fields import identifier
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
-from slapline_web.work import identifier
 
 blueprint = Blueprint("api_datasets", __name__, description="Frozen annotations of the agencies that share them.")
 
@@ -39,7 +40,7 @@ class DatasetSchema(Schema):
 @blueprint.response(200, page_of(DatasetSchema))
 def index(after: int | None, limit: int) -> Page[Dataset]:
     """List datasets, newest first"""
-    return paged(datasets.page(db(), after, limit + 1), limit)
+    return paged(partial(datasets.page, db()), after, limit)
 
 
 @blueprint.route("/datasets", methods=["POST"])

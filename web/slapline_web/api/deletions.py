@@ -1,5 +1,6 @@
 """Deleting slaps, subjects and batches."""
 
+from functools import partial
 from typing import Any
 
 from flask_smorest import Blueprint
@@ -9,10 +10,9 @@ from slapline.services.removal import deletions
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline_web.access import allow, caller
-from slapline_web.api.review import ID
+from slapline_web.api.fields import ID, waiting_field
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
-from slapline_web.waiting import why_waiting
 
 blueprint = Blueprint("api_deletions", __name__, description="Deleting slaps, subjects and batches for good.")
 
@@ -39,7 +39,7 @@ class DeletionSchema(DeletionPreviewSchema):
     slap_id = fields.Integer(allow_none=True)
     batch_id = fields.Integer(allow_none=True)
     state = fields.Function(deletions.state, metadata={"enum": [state.value for state in deletions.State]})
-    waiting = fields.Function(lambda each: why_waiting(each.job), metadata={"description": "Why no worker is on it."})
+    waiting = waiting_field()
     requested_by = fields.String()
     created_at = fields.DateTime()
     finished_at = fields.DateTime(allow_none=True)
@@ -78,7 +78,7 @@ def create(target: dict[str, Any]) -> Deletion:
 @blueprint.response(200, page_of(DeletionSchema))
 def index(after: int | None, limit: int) -> Page[Deletion]:
     """List deletions, newest first"""
-    return paged(deletions.page(db(), caller().agency_id, after, limit + 1), limit)
+    return paged(partial(deletions.page, db(), caller().agency_id), after, limit)
 
 
 @blueprint.route("/deletions/<int:deletion_id>")

@@ -1,6 +1,7 @@
 """Evaluations and their reports."""
 
 import mimetypes
+from functools import partial
 from typing import Any
 
 from flask import Response, jsonify
@@ -13,12 +14,11 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Evaluation
 from slapline.training.splits import Part
 from slapline_web.access import allow
-from slapline_web.api.images import BINARY
+from slapline_web.api.fields import BINARY, WorkSchema, identifier
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 from slapline_web.protection import takes_bytes
 from slapline_web.viewing import record_view
-from slapline_web.work import WorkSchema, identifier
 
 blueprint = Blueprint("api_evaluations", __name__, description="Models scored side by side on held-out slaps.")
 
@@ -64,7 +64,7 @@ class EvaluationSchema(WorkSchema, ScoringOptionsSchema):
 @blueprint.response(200, page_of(EvaluationSchema))
 def index(after: int | None, limit: int) -> Page[Evaluation]:
     """List evaluations, newest first"""
-    return paged(evaluations.page(db(), after, limit + 1), limit)
+    return paged(partial(evaluations.page, db()), after, limit)
 
 
 @blueprint.route("/evaluations", methods=["POST"])

@@ -1,5 +1,6 @@
 """Exports of batches."""
 
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,18 +13,12 @@ from slapline.store import objects
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.exports import Export, ExportPart
 from slapline_web.access import allow, caller
-from slapline_web.api.images import BINARY
-from slapline_web.api.slaps import SlapQuery
+from slapline_web.api.fields import BINARY, waiting_field
+from slapline_web.api.slaps import SlapFilterSchema
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
-from slapline_web.waiting import why_waiting
 
 blueprint = Blueprint("api_exports", __name__, description="Batches as zips of crops, results and transactions.")
-
-
-class SlapFilterSchema(SlapQuery):
-    class Meta:
-        exclude = ("after", "limit")
 
 
 class NewExportSchema(Schema):
@@ -52,10 +47,7 @@ class ExportSchema(NewExportSchema):
     batch_id = fields.Integer()
     filter = fields.Dict()  # type: ignore[assignment]
     state = fields.Function(exports.state, metadata={"enum": [state.value for state in exports.State]})
-    waiting = fields.Function(
-        lambda export: why_waiting(export.job),
-        metadata={"description": "Why no worker is on it."},
-    )
+    waiting = waiting_field()
     error = fields.String(allow_none=True)
     outdated = fields.Function(
         exports.is_outdated, metadata={"type": "boolean", "description": "The batch has changed since it began."}
@@ -86,7 +78,7 @@ def create(options: dict[str, Any], batch_id: int) -> Export:
 @blueprint.response(200, page_of(ExportSchema))
 def index(after: int | None, limit: int) -> Page[Export]:
     """List exports, newest first"""
-    return paged(exports.page(db(), caller().agency_id, after, limit + 1), limit)
+    return paged(partial(exports.page, db(), caller().agency_id), after, limit)
 
 
 @blueprint.route("/exports/<int:export_id>")

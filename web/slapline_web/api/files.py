@@ -1,5 +1,6 @@
 """Sending whole files to a batch, and the account of what became of each."""
 
+from functools import partial
 from typing import Any
 
 from flask import request
@@ -10,9 +11,8 @@ from slapline.results import InputError
 from slapline.services.ingest import files, uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import File, FileOutcome
-from slapline_web.access import allow
-from slapline_web.api.batches import own_batch
-from slapline_web.api.images import BINARY
+from slapline_web.access import allow, own_batch
+from slapline_web.api.fields import BINARY
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 from slapline_web.protection import takes_bytes
@@ -35,9 +35,13 @@ class FileSchema(Schema):
     duplicate_of = fields.Integer(attribute="duplicate_of_id", allow_none=True)
 
 
-class FileQuery(PageQuery):
+class FileFilter(Schema):
     outcome = fields.Enum(FileOutcome, by_value=True)
     duplicates = fields.Boolean(metadata={"description": "Only files whose bytes the agency had sent before."})
+
+
+class FileQuery(FileFilter, PageQuery):
+    pass
 
 
 @blueprint.route("/batches/<int:batch_id>/files", methods=["POST"])
@@ -65,4 +69,4 @@ def send(batch_id: int) -> Page[File]:
 @blueprint.response(200, page_of(FileSchema))
 def index(batch_id: int, after: int | None, limit: int, **which: Any) -> Page[File]:
     """List a batch's files, with those found in archives"""
-    return paged(files.page(db(), own_batch(batch_id), after, limit + 1, **which), limit)
+    return paged(partial(files.page, db(), own_batch(batch_id), **which), after, limit)

@@ -8,13 +8,11 @@ from slapline.services.errors import NotFoundError
 from slapline.services.results import slaps
 from slapline.slaps import STANDARD_PPI
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.context import db
+from slapline_web.access import allow, own_slap
+from slapline_web.api.fields import BINARY
 from slapline_web.viewing import record_view
 
 blueprint = Blueprint("images", __name__, description="Pictures of slaps and fingers.")
-
-BINARY = {"type": "string", "format": "binary"}
 
 
 def _picture(data: bytes, media_type: str) -> Response:
@@ -29,7 +27,7 @@ def _picture(data: bytes, media_type: str) -> Response:
 @blueprint.response(200, BINARY, content_type="image/png")
 def slap(slap_id: int) -> Response:
     """The whole slap, in the pixels that its boxes refer to"""
-    row = slaps.get(db(), caller().agency_id, slap_id)
+    row = own_slap(slap_id)
     # A file that no worker has managed to decode might crash a web server too.
     if row.width is None:
         raise NotFoundError("The slap has no image yet, or its file could not be read.")
@@ -42,7 +40,7 @@ def slap(slap_id: int) -> Response:
 @blueprint.response(200, BINARY, content_type="image/jpeg")
 def thumbnail(slap_id: int) -> Response:
     """A small picture of the slap"""
-    return _picture(slaps.preview(slaps.get(db(), caller().agency_id, slap_id)), "image/jpeg")
+    return _picture(slaps.preview(own_slap(slap_id)), "image/jpeg")
 
 
 @blueprint.route("/slaps/<int:slap_id>/crops/<int:position>")
@@ -50,7 +48,7 @@ def thumbnail(slap_id: int) -> Response:
 @blueprint.response(200, BINARY, content_type="image/png")
 def crop(slap_id: int, position: int) -> Response:
     """One finger, upright and at the slap's resolution"""
-    row = slaps.get(db(), caller().agency_id, slap_id)
+    row = own_slap(slap_id)
     record_view(f"slap:{row.id}")
     # A correction changes the crop, so only an address that names the revision may be cached.
     if request.args.get("revision") == str(row.revision):

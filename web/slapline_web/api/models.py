@@ -12,7 +12,7 @@ from slapline.store import objects
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.evaluations import EvaluationSchema
-from slapline_web.api.images import BINARY
+from slapline_web.api.fields import BINARY
 from slapline_web.context import db
 from slapline_web.protection import takes_bytes
 

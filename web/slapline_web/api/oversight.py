@@ -1,5 +1,6 @@
 """The dashboard and the audit log."""
 
+from functools import partial
 from typing import Any
 
 from flask_smorest import Blueprint
@@ -57,10 +58,14 @@ class DashboardSchema(Schema):
     platform = fields.Nested(PlatformSchema, allow_none=True, metadata={"description": "For platform admins."})
 
 
-class AuditQuery(PageQuery):
+class AuditFilter(Schema):
     action = fields.Enum(audit.Action, by_value=True)
     actor = fields.String()
     target = fields.String(metadata={"description": "Such as `slap:12`."})
+
+
+class AuditQuery(AuditFilter, PageQuery):
+    pass
 
 
 class AuditEventSchema(Schema):
@@ -96,4 +101,4 @@ def overview() -> dashboard.Overview:
 @blueprint.response(200, page_of(AuditEventSchema))
 def events(after: int | None, limit: int, **which: Any) -> Page[AuditEvent]:
     """Read the audit log, newest first"""
-    return paged(audit.page(db(), caller(), after, limit + 1, **which), limit)
+    return paged(partial(audit.page, db(), caller(), **which), after, limit)

@@ -14,8 +14,8 @@ from slapline.services.results import corrections, review, slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Correction, Hold, Verdict
 from slapline.store.tables.slaps import StoredSlap
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, caller, own_batch, own_slap
+from slapline_web.api.fields import ID
 from slapline_web.api.slaps import ReasonSchema
 from slapline_web.context import db
 from slapline_web.paging import PAGE_SIZE
@@ -23,7 +23,6 @@ from slapline_web.viewing import record_view
 
 blueprint = Blueprint("api_review", __name__, description="The review queue and corrections.")
 
-ID = validate.Range(1, 2**63 - 1)
 _MOST_SKIPPED = 1000
 _COORDINATE = validate.Range(-1e6, 1e6)
 
@@ -198,7 +197,7 @@ def hold(slap_id: int) -> dict[str, Any]:
 @blueprint.response(204)
 def release(slap_id: int, until: datetime | None) -> None:
     """Let go of a slap"""
-    review.release(db(), caller(), slaps.get(db(), caller().agency_id, slap_id).id, until)
+    review.release(db(), caller(), own_slap(slap_id).id, until)
     db().commit()
 
 
@@ -234,4 +233,4 @@ def history(slap_id: int) -> dict[str, Any]:
 
     The `before` of the oldest is the model's own answer.
     """
-    return {"items": corrections.history(db(), slaps.get(db(), caller().agency_id, slap_id).id)}
+    return {"items": corrections.history(db(), own_slap(slap_id).id)}

@@ -1,5 +1,6 @@
 """Schedules of retraining and re-scoring."""
 
+from functools import partial
 from typing import Any
 
 from flask_smorest import Blueprint
@@ -53,7 +54,7 @@ class ScheduleSchema(TimingSchema):
 @blueprint.response(200, page_of(ScheduleSchema))
 def index(after: int | None, limit: int) -> Page[Schedule]:
     """List schedules, newest first"""
-    return paged(schedules.page(db(), after, limit + 1), limit)
+    return paged(partial(schedules.page, db()), after, limit)
 
 
 @blueprint.route("/schedules/training", methods=["POST"])

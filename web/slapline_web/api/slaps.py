@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from functools import partial
 from typing import Any
 
 from flask import Response, jsonify
@@ -16,9 +17,8 @@ from slapline.services.accounts import audit
 from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.slaps import StoredSlap
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
-from slapline_web.api.images import BINARY
+from slapline_web.access import allow, caller, own_batch, own_slap
+from slapline_web.api.fields import BINARY
 from slapline_web.context import db
 from slapline_web.openapi import ROOT
 from slapline_web.paging import PageQuery, page_of, paged
@@ -71,12 +71,16 @@ class RecordSchema(Schema):
     reviewed = fields.Boolean(metadata={"description": "Whether a person has confirmed or corrected it."})
 
 
-class SlapQuery(PageQuery):
+class SlapFilterSchema(Schema):
     status = fields.String(validate=validate.OneOf(STATUSES))
     reason = fields.String(metadata={"description": "A reason's code."})
     hand = fields.Enum(Hand, by_value=True)
     subject = fields.String()
     search = fields.String(metadata={"description": "Part of a file's name, or a whole subject."})
+
+
+class SlapQuery(SlapFilterSchema, PageQuery):
+    pass
 
 
 class BundleQuery(Schema):
@@ -96,7 +100,7 @@ def _record(row: StoredSlap) -> dict[str, Any]:
 @blueprint.response(200, page_of(RecordSchema))
 def index(batch_id: int, after: int | None, limit: int, **which: Any) -> Response:
     """List a batch's results, in order of arrival"""
-    page = paged(slaps.page(db(), own_batch(batch_id), slaps.Filter(**which), after, limit + 1), limit)
+    page = paged(partial(slaps.page, db(), own_batch(batch_id), slaps.Filter(**which)), after, limit)
     return jsonify(items=[_record(row) for row in page["items"]], next=page["next"])
 
 
@@ -105,7 +109,7 @@ def index(batch_id: int, after: int | None, limit: int, **which: Any) -> Respons
 @blueprint.response(200, RecordSchema)
 def show(slap_id: int) -> Response:
     """Read one result"""
-    row = slaps.get(db(), caller().agency_id, slap_id)
+    row = own_slap(slap_id)
     record_view(f"slap:{row.id}")
     return jsonify(_record(row))
 

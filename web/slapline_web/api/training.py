@@ -1,6 +1,7 @@
 """Training runs and recipes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from flask import Response, jsonify
@@ -11,9 +12,9 @@ from slapline.services.learning import datasets, training
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import LossPoint, TrainingRun
 from slapline_web.access import allow
+from slapline_web.api.fields import WorkSchema, identifier
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
-from slapline_web.work import WorkSchema, identifier
 
 blueprint = Blueprint("api_training", __name__, description="Training runs on the train workers.")
 
@@ -71,7 +72,7 @@ def recipes() -> Response:
 @blueprint.response(200, page_of(RunSchema))
 def index(after: int | None, limit: int) -> Page[TrainingRun]:
     """List training runs, newest first"""
-    return paged(training.page(db(), after, limit + 1), limit)
+    return paged(partial(training.page, db()), after, limit)
 
 
 @blueprint.route("/runs", methods=["POST"])

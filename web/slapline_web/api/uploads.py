@@ -13,9 +13,8 @@ from slapline.results import InputError
 from slapline.services.ingest import uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Upload
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
-from slapline_web.api.images import BINARY
+from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.fields import BINARY
 from slapline_web.context import db
 from slapline_web.protection import takes_bytes
 

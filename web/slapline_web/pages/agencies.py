@@ -1,5 +1,7 @@
 """An agency's users and settings, and the list of all agencies."""
 
+from functools import partial
+
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
@@ -12,8 +14,8 @@ from slapline.settings import settings
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
+from slapline_web.pages.forms import asked_page
 from slapline_web.pages.users import UserForm
-from slapline_web.paging import PAGE_SIZE, paged
 
 blueprint = Blueprint("agencies", __name__)
 
@@ -64,7 +66,7 @@ def index() -> ResponseReturnValue:
         db().commit()
         flash("The agency is made. Add its first admin.")
         return redirect(url_for(".show", agency_id=agency.id), 303)
-    page = paged(agencies.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1), PAGE_SIZE)
+    page = asked_page(partial(agencies.page, db()))
     return render_template("accounts/agencies.html", page=page, form=form, default_quota=settings().quota_bytes)
 
 
@@ -88,7 +90,7 @@ def show(agency_id: int) -> ResponseReturnValue:
         db().commit()
         flash("The settings are saved.")
         return redirect(request.path, 303)
-    page = paged(users.page(db(), agency, request.args.get("after", type=int), PAGE_SIZE + 1), PAGE_SIZE)
+    page = asked_page(partial(users.page, db(), agency))
     return render_template(
         "accounts/agency.html", agency=agency, form=form, page=page, user_form=UserForm(formdata=None)
     )

@@ -1,6 +1,7 @@
 """The list of batches, and one batch's gallery and files."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
@@ -10,30 +11,23 @@ from slapline.fingers import Hand
 from slapline.results import Doubt
 from slapline.services.accounts.callers import digest
 from slapline.services.ingest import batches, files, progress
-from slapline.services.learning import serving
+from slapline.services.learning import annotations, serving
 from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch, FileOutcome
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import CONTROLS, own_batch
-from slapline_web.api.files import FileQuery
-from slapline_web.api.slaps import SlapQuery
+from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.batches import CONTROLS
+from slapline_web.api.files import FileFilter
+from slapline_web.api.slaps import SlapFilterSchema
 from slapline_web.context import db
 from slapline_web.outages import outages
-from slapline_web.paging import PAGE_SIZE, PageQuery, paged
-from slapline_web.queries import read_query
+from slapline_web.pages.datasets import FORMATS
+from slapline_web.pages.forms import asked_page, read_query
 from slapline_web.viewing import record_view
 
 blueprint = Blueprint("batches", __name__)
 
 TILES = 48
-
-
-def _query(schema: type[PageQuery]) -> tuple[int | None, dict[str, Any]]:
-    """The cursor and the filters."""
-    which = read_query(schema)
-    del which["limit"]
-    return which.pop("after"), which
 
 
 def _watch(shown: Sequence[Batch]) -> dict[str, Any]:
@@ -54,8 +48,7 @@ def home() -> ResponseReturnValue:
 @blueprint.get("/batches")
 @allow(Role.UPLOADER)
 def index() -> ResponseReturnValue:
-    after, _ = _query(PageQuery)
-    page = paged(batches.page(db(), caller().agency_id, after, PAGE_SIZE + 1), PAGE_SIZE)
+    page = asked_page(partial(batches.page, db(), caller().agency_id))
     return render_template("batches/index.html", page=page, **_watch(page["items"]))
 
 
@@ -64,8 +57,8 @@ def index() -> ResponseReturnValue:
 def show(batch_id: int) -> ResponseReturnValue:
     batch = own_batch(batch_id)
     live = _watch([batch])
-    after, which = _query(SlapQuery)
-    page = paged(slaps.page(db(), batch, slaps.Filter(**which), after, TILES + 1), TILES)
+    which = read_query(SlapFilterSchema)
+    page = asked_page(partial(slaps.page, db(), batch, slaps.Filter(**which)), TILES)
     if "HX-Request" not in request.headers:
         record_view(f"batch:{batch.id}")
     return _render(
@@ -78,13 +71,19 @@ def show(batch_id: int) -> ResponseReturnValue:
 def ledger(batch_id: int) -> ResponseReturnValue:
     batch = own_batch(batch_id)
     live = _watch([batch])
-    after, which = _query(FileQuery)
-    page = paged(files.page(db(), batch, after, PAGE_SIZE + 1, **which), PAGE_SIZE)
+    which = read_query(FileFilter)
+    page = asked_page(partial(files.page, db(), batch, **which))
     return _render("files", batch, page=page, filters={}, filtered=bool(which), outcomes=FileOutcome, **live)
 
 
 def _render(tab: str, batch: Batch, **context: Any) -> str:
     state = context["states"].get(batch.id) or abort(404, "The batch was deleted.")
+    if batch.annotated:
+        context |= {
+            "formats": FORMATS,
+            "import_job": annotations.latest_import(db(), batch),
+            "holds_files": annotations.holds_files(db(), batch),
+        }
     return render_template(f"batches/{tab}.html", batch=batch, state=state, models=serving.names(db()), **context)
 
 

@@ -1,5 +1,6 @@
 """Imports of annotated slaps, and frozen datasets."""
 
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
@@ -13,12 +14,9 @@ from slapline.services.accounts import agencies
 from slapline.services.ingest import batches
 from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, caller, own_batch
 from slapline_web.context import db
-from slapline_web.forms import require_valid
-from slapline_web.paging import PAGE_SIZE, paged
-from slapline_web.work import waiting
+from slapline_web.pages.forms import asked_page, require_valid
 
 blueprint = Blueprint("datasets", __name__)
 
@@ -65,16 +63,6 @@ class DatasetForm(FlaskForm):  # type: ignore[misc]
     )
 
 
-@blueprint.app_context_processor
-def _for_templates() -> dict[str, Any]:
-    return {
-        "annotation_formats": FORMATS,
-        "latest_import": lambda batch: annotations.latest_import(db(), batch),
-        "holds_files": lambda batch: annotations.holds_files(db(), batch),
-        "waiting": waiting,
-    }
-
-
 @blueprint.get("/datasets")
 @allow(Role.AGENCY_ADMIN)
 def index() -> ResponseReturnValue:
@@ -82,10 +70,10 @@ def index() -> ResponseReturnValue:
         "agency": agencies.get(db(), caller(), caller().agency_id),
         "imports": annotations.imports(db(), caller().agency_id, _IMPORTS_SHOWN),
         "import_form": ImportForm(),
+        "formats": FORMATS,
     }
     if caller().has(Role.PLATFORM_ADMIN):
-        rows = datasets.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
-        context |= {"page": paged(rows, PAGE_SIZE), "form": DatasetForm()}
+        context |= {"page": asked_page(partial(datasets.page, db())), "form": DatasetForm()}
     return render_template("datasets/index.html", **context)
 
 

@@ -1,20 +1,18 @@
 """Confirming a deletion, and the receipts."""
 
+from functools import partial
+
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from slapline.services.accounts import agencies
 from slapline.services.errors import NotFoundError
 from slapline.services.removal import deletions
-from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, caller, own_batch, own_slap
 from slapline_web.api.deletions import DeletionTargetSchema
 from slapline_web.context import db
-from slapline_web.paging import PageQuery, paged
-from slapline_web.queries import read_query
-from slapline_web.waiting import why_waiting
+from slapline_web.pages.forms import asked_page, read_query
 
 blueprint = Blueprint("deletions", __name__)
 
@@ -22,13 +20,11 @@ blueprint = Blueprint("deletions", __name__)
 @blueprint.get("/deletions")
 @allow(Role.AGENCY_ADMIN)
 def index() -> str:
-    query = read_query(PageQuery)
     return render_template(
-        "deletion/index.html",
-        page=paged(deletions.page(db(), caller().agency_id, query["after"], query["limit"] + 1), query["limit"]),
+        "deletions/index.html",
+        page=asked_page(partial(deletions.page, db(), caller().agency_id)),
         agency=agencies.get(db(), caller(), caller().agency_id),
         state=deletions.state,
-        why_waiting=why_waiting,
     )
 
 
@@ -48,9 +44,9 @@ def confirm() -> ResponseReturnValue:
         db().commit()
         return redirect(url_for(".index"), 303)
     return render_template(
-        "deletion/confirm.html",
+        "deletions/confirm.html",
         deletion=deletion,
         preview=deletions.preview(db(), deletion),
-        slap=deletion.slap_id and slaps.get(db(), caller().agency_id, deletion.slap_id),
+        slap=deletion.slap_id and own_slap(deletion.slap_id),
         batch=deletion.batch_id and own_batch(deletion.batch_id),
     )

@@ -1,5 +1,7 @@
 """Evaluations and their reports."""
 
+from functools import partial
+
 from flask import Blueprint, Response, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
@@ -16,9 +18,8 @@ from slapline_web.access import allow
 from slapline_web.api.evaluations import BOXES_BYTES
 from slapline_web.context import db
 from slapline_web.pages.datasets import dataset_field
-from slapline_web.paging import PAGE_SIZE, paged
+from slapline_web.pages.forms import asked_page, submitted
 from slapline_web.protection import takes_bytes
-from slapline_web.work import submitted
 
 blueprint = Blueprint("evaluations", __name__)
 
@@ -62,8 +63,7 @@ class EvaluationForm(ScoringForm):
 @blueprint.get("/evaluations")
 @allow(Role.PLATFORM_ADMIN)
 def index() -> ResponseReturnValue:
-    rows = evaluations.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
-    return render_template("models/evaluations.html", page=paged(rows, PAGE_SIZE))
+    return render_template("models/evaluations.html", page=asked_page(partial(evaluations.page, db())))
 
 
 @blueprint.route("/evaluations/new", methods=["GET", "POST"])

@@ -1,5 +1,7 @@
 """Asking for an export, and the list of them."""
 
+from functools import partial
+
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
@@ -8,13 +10,10 @@ from wtforms import BooleanField, SelectChoice, SelectField
 from slapline.services.ingest import progress
 from slapline.services.results import exports, slaps
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
-from slapline_web.api.exports import SlapFilterSchema
+from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.slaps import SlapFilterSchema
 from slapline_web.context import db
-from slapline_web.paging import PageQuery, paged
-from slapline_web.queries import read_query
-from slapline_web.waiting import why_waiting
+from slapline_web.pages.forms import asked_page, read_query
 
 blueprint = Blueprint("exports", __name__)
 
@@ -37,9 +36,8 @@ class ExportForm(FlaskForm):  # type: ignore[misc]
 @blueprint.get("/exports")
 @allow(Role.UPLOADER)
 def index() -> str:
-    query = read_query(PageQuery)
-    page = paged(exports.page(db(), caller().agency_id, query["after"], query["limit"] + 1), query["limit"])
-    return render_template("exports/index.html", page=page, exports=exports, why_waiting=why_waiting)
+    page = asked_page(partial(exports.page, db(), caller().agency_id))
+    return render_template("exports/index.html", page=page, exports=exports)
 
 
 @blueprint.route("/batches/<int:batch_id>/export", methods=["GET", "POST"])

@@ -10,7 +10,7 @@ from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.models import BUNDLE_BYTES
 from slapline_web.context import db
-from slapline_web.forms import require_valid
+from slapline_web.pages.forms import require_valid
 from slapline_web.protection import takes_bytes
 
 blueprint = Blueprint("models", __name__)

@@ -3,16 +3,12 @@
 from flask import Blueprint, render_template, url_for
 
 from slapline.fingers import Hand, position_name
-from slapline.formats.records import from_record
-from slapline.results import Result
-from slapline.services.results import corrections, review, slaps
+from slapline.services.results import review, slaps
 from slapline.store.tables.accounts import Role
-from slapline.store.tables.review import Correction
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, caller, own_batch
 from slapline_web.api.review import QueueFilter
 from slapline_web.context import db
-from slapline_web.queries import read_query
+from slapline_web.pages.forms import read_query
 from slapline_web.viewing import record_view
 
 blueprint = Blueprint("review", __name__)
@@ -53,9 +49,3 @@ def edit(slap_id: int) -> str:
     review.correctable(db(), caller().agency_id, slap_id)
     back = url_for("slaps.show", slap_id=slap_id)
     return render_template("review/editor.html", hands=_HANDS, filter={}, slap_id=slap_id, back=back)
-
-
-@blueprint.app_template_global()
-def corrections_of(slap_id: int) -> list[tuple[Correction, Result]]:
-    """Each correction, with the result that it replaced."""
-    return [(each, from_record(each.before)) for each in corrections.history(db(), slap_id)]

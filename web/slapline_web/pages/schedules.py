@@ -1,9 +1,10 @@
 """Schedules of retraining and re-scoring."""
 
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from wtforms import DateTimeLocalField, SelectChoice, SelectField
@@ -16,9 +17,8 @@ from slapline.store.tables.runs import Schedule
 from slapline_web.access import allow
 from slapline_web.context import db
 from slapline_web.pages.evaluations import ScoringForm
+from slapline_web.pages.forms import asked_page, submitted
 from slapline_web.pages.training import OptionsForm
-from slapline_web.paging import PAGE_SIZE, paged
-from slapline_web.work import submitted
 
 blueprint = Blueprint("schedules", __name__)
 
@@ -47,8 +47,7 @@ class ScoringScheduleForm(TimingForm, ScoringForm):
 @blueprint.get("/schedules")
 @allow(Role.PLATFORM_ADMIN)
 def index() -> ResponseReturnValue:
-    rows = schedules.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
-    return render_template("training/schedules.html", page=paged(rows, PAGE_SIZE), zone=ZoneInfo)
+    return render_template("training/schedules.html", page=asked_page(partial(schedules.page, db())), zone=ZoneInfo)
 
 
 @blueprint.route("/schedules/<any(training, scoring):action>", methods=["GET", "POST"])

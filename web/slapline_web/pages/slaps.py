@@ -3,10 +3,10 @@
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
-from slapline.services.results import slaps
+from slapline.formats.records import from_record
+from slapline.services.results import corrections, slaps
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import own_batch
+from slapline_web.access import allow, own_batch, own_slap
 from slapline_web.context import db
 from slapline_web.viewing import record_view
 
@@ -16,7 +16,7 @@ blueprint = Blueprint("slaps", __name__)
 @blueprint.get("/slaps/<int:slap_id>")
 @allow(Role.UPLOADER)
 def show(slap_id: int) -> ResponseReturnValue:
-    slap = slaps.get(db(), caller().agency_id, slap_id)
+    slap = own_slap(slap_id)
     record_view(f"slap:{slap.id}")
     return render_template(
         "batches/slap.html",
@@ -24,4 +24,5 @@ def show(slap_id: int) -> ResponseReturnValue:
         batch=own_batch(slap.batch_id),
         result=slaps.result_of(slap),
         neighbours=slaps.neighbours(db(), slap),
+        history=[(each, from_record(each.before)) for each in corrections.history(db(), slap.id)],
     )

@@ -1,6 +1,8 @@
 """API tokens."""
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from functools import partial
+
+from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from wtforms import IntegerField, StringField
@@ -10,8 +12,7 @@ from slapline.services.accounts import tokens
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.forms import role_field
-from slapline_web.paging import PAGE_SIZE, paged
+from slapline_web.pages.forms import asked_page, role_field
 
 blueprint = Blueprint("tokens", __name__)
 
@@ -32,8 +33,7 @@ def index() -> ResponseReturnValue:
         _, secret = tokens.create(db(), caller(), caller().agency_id, form.name.data, form.role.data, form.days.data)
         db().commit()
         form = TokenForm(formdata=None)
-    rows = tokens.page(db(), caller(), caller().agency_id, request.args.get("after", type=int), PAGE_SIZE + 1)
-    page = paged(rows, PAGE_SIZE)
+    page = asked_page(partial(tokens.page, db(), caller(), caller().agency_id))
     return render_template("accounts/tokens.html", page=page, form=form, secret=secret, state=tokens.state)
 
 

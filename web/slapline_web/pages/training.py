@@ -1,6 +1,8 @@
 """Training runs."""
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from functools import partial
+
+from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from wtforms import FloatField, IntegerField, SelectChoice, SelectField, TextAreaField
@@ -13,10 +15,9 @@ from slapline.store.tables.accounts import Role
 from slapline.training import recipe
 from slapline_web.access import allow
 from slapline_web.context import db
-from slapline_web.curves import curves
+from slapline_web.pages.curves import curves
 from slapline_web.pages.datasets import dataset_field
-from slapline_web.paging import PAGE_SIZE, paged
-from slapline_web.work import submitted
+from slapline_web.pages.forms import asked_page, submitted
 
 blueprint = Blueprint("training", __name__)
 
@@ -58,8 +59,7 @@ class RunForm(OptionsForm):
 @blueprint.get("/runs")
 @allow(Role.PLATFORM_ADMIN)
 def index() -> ResponseReturnValue:
-    rows = training.page(db(), request.args.get("after", type=int), PAGE_SIZE + 1)
-    return render_template("training/index.html", page=paged(rows, PAGE_SIZE))
+    return render_template("training/index.html", page=asked_page(partial(training.page, db())))
 
 
 @blueprint.route("/runs/new", methods=["GET", "POST"])

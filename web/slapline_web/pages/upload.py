@@ -11,8 +11,8 @@ from slapline.fingers import Hand
 from slapline.formats.limits import PPI_RANGE
 from slapline.services.ingest import batches
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
-from slapline_web.api.batches import SAMPLES, add_samples, own_batch
+from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.batches import SAMPLES, add_samples
 from slapline_web.context import db
 
 blueprint = Blueprint("upload", __name__)

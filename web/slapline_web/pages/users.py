@@ -10,7 +10,7 @@ from slapline.services.accounts import agencies, users
 from slapline.store.tables.accounts import Role, User
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.forms import require_valid, role_field
+from slapline_web.pages.forms import require_valid, role_field
 
 blueprint = Blueprint("users", __name__)
 

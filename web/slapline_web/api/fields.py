@@ -1,0 +1,36 @@
+"""What the API's schemas share."""
+
+from typing import Any
+
+from marshmallow import Schema, fields, validate
+
+from slapline.store.tables.jobs import JobState
+from slapline_web.waiting import why_waiting
+
+BINARY = {"type": "string", "format": "binary"}
+ID = validate.Range(1, 2**63 - 1)
+
+
+def identifier(description: str, **options: Any) -> fields.Integer:
+    """The optional id of a row."""
+    return fields.Integer(load_default=None, validate=ID, metadata={"description": description}, **options)
+
+
+def waiting_field() -> fields.Function:
+    """Of anything that has a `job`."""
+    about = {"type": ["string", "null"], "description": "Why no worker is on it."}
+    return fields.Function(lambda work: why_waiting(work.job), metadata=about)
+
+
+class WorkSchema(Schema):
+    """Of an import, a training run or an evaluation."""
+
+    state = fields.Enum(JobState, by_value=True, attribute="job.state", dump_only=True)
+    waiting = waiting_field()
+    error = fields.Function(
+        lambda work: work.job.error if work.job.state == JobState.FAILED else None,
+        metadata={"type": ["string", "null"]},
+    )
+    attempts = fields.Integer(attribute="job.attempts", dump_only=True)
+    created_at = fields.DateTime(attribute="job.created_at", dump_only=True)
+    finished_at = fields.DateTime(attribute="job.finished_at", allow_none=True, dump_only=True)

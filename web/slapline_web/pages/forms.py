@@ -1,0 +1,64 @@
+"""Reading what a page is sent: its query string and its forms."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from flask import abort, flash, request
+from flask_wtf import FlaskForm
+from marshmallow import EXCLUDE, Schema, ValidationError
+from wtforms import SelectChoice, SelectField
+
+from slapline.results import InputError
+from slapline.store.tables.accounts import Role
+from slapline_web.access import caller
+from slapline_web.context import db
+from slapline_web.paging import PAGE_SIZE, Fetch, Item, Page, PageQuery, paged
+
+Made = TypeVar("Made")
+
+
+def read_query(schema: type[Schema]) -> dict[str, Any]:
+    """A page's query string, read as the API reads it. A blank field of a filter form counts as absent."""
+    given = {name: value.strip() for name, value in request.args.items() if value.strip()}
+    try:
+        return dict(schema(unknown=EXCLUDE).load(given))
+    except ValidationError as error:
+        abort(422, f"This address has a wrong value for {', '.join(error.messages_dict)}.")
+
+
+def asked_page(fetch: Fetch[Item], limit: int = PAGE_SIZE) -> Page[Item]:
+    """The page of a list that the query string names."""
+    return paged(fetch, read_query(PageQuery)["after"], limit)
+
+
+def role_field(**options: Any) -> Any:
+    """A choice among the roles that the caller may give."""
+    return SelectField(
+        "Role",
+        choices=lambda: [SelectChoice(role.value, role.label.capitalize()) for role in Role if caller().has(role)],
+        coerce=Role,
+        default=Role.UPLOADER,
+        **options,
+    )
+
+
+def submitted(form: FlaskForm, act: Callable[[], Made]) -> Made | None:
+    """Act on a valid form and commit. A refusal is shown above the form, which keeps what was typed."""
+    if not form.validate_on_submit():
+        return None
+    try:
+        made = act()
+    except InputError as error:
+        db().rollback()
+        flash(str(error), "bad")
+        return None
+    db().commit()
+    return made
+
+
+def require_valid(form: FlaskForm) -> None:
+    """For a form that posts to another address than its page's: the error is shown back on that page."""
+    if not form.validate():
+        raise InputError(
+            "invalid_form", " ".join(f"{field.label.text}: {field.errors[0]}" for field in form if field.errors)
+        )
