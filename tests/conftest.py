@@ -34,7 +34,7 @@ hypothesis.settings.load_profile("seeded")
 def _no_outside_instance(tmp_path_factory):
     """No test may find the instance that the developer runs."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("SLAPLINE_")]:
+        for name in {name for name in os.environ if name.startswith("SLAPLINE_")} - {"SLAPLINE_TEST_BROWSER"}:
             patch.delenv(name)
         patch.setenv("SLAPLINE_DATA", str(tmp_path_factory.mktemp("no-instance")))
         yield

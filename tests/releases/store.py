@@ -7,7 +7,7 @@ folder holds a backup, with a model bundle among its objects, and what this rele
 import hashlib
 import io
 import json
-import shutil
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -98,7 +98,8 @@ def store(servers, folder):
 
 if __name__ == "__main__":
     target = RELEASES / version("slapline")
-    shutil.rmtree(target, ignore_errors=True)
+    if target.exists():
+        sys.exit(f"{target} exists. Set the new version first, or delete the folder if that release is not out.")
     with tempfile.TemporaryDirectory() as scratch, running_servers(Path(scratch)) as found, found.clean_store():
         store(found, target)
     print(f"Wrote {target}")
