@@ -9,12 +9,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from slapline.cli.main import app
 from slapline.local.process import end_with_parent
 from slapline.local.servers import free_port
 from slapline.settings import settings as current_settings
 
 SLAPLINE = [sys.executable, "-P", "-m", "slapline"]
+
+
+def slapline(*arguments):
+    """Runs a command in this process."""
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def variables(**settings):

@@ -4,8 +4,10 @@ import sys
 
 from alembic import command
 
+from slapline.store import revisions
 from slapline.store.database import transaction
 from slapline.store.schema import alembic_config
 
 with transaction(patient=True) as session:
-    command.revision(alembic_config(session.connection()), sys.argv[1], autogenerate=True)
+    number = f"{len(revisions.KNOWN) + 1:04}"
+    command.revision(alembic_config(session.connection()), sys.argv[1], autogenerate=True, rev_id=number)

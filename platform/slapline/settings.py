@@ -1,12 +1,28 @@
 """The platform's settings: `SLAPLINE_*` variables, over the file that `slapline up` writes."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+_LOGIN = r"[^@/?#\[\]]*"
+_HOST = r"(\[[\da-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?"
+_URLS = {
+    "database_url": (
+        rf"postgres(ql)?(\+\w+)?://({_LOGIN}@)?({_HOST})?(/[^@?]*)?(\?[^@]*)?",
+        "postgresql://user:password@host:port/name",
+    ),
+    "redis_url": (rf"rediss?://({_LOGIN}@)?{_HOST}(/\d*)?(\?[^@]*)?", "redis://:password@host:port/0"),
+    "s3_url": (
+        rf"https?://({_LOGIN}:{_LOGIN}@)?{_HOST}(/[\w.-]{{3,63}})?/?",
+        "https://access-key:secret-key@host:port/bucket",
+    ),
+}
 
 
 class Settings(BaseSettings):
@@ -37,6 +53,15 @@ class Settings(BaseSettings):
     quota_bytes: int = Field(default=10 << 40, gt=0)
     """The storage of an agency that has no quota of its own."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    @field_validator(*_URLS)
+    @classmethod
+    def _well_formed(cls, value: SecretStr, info: ValidationInfo) -> SecretStr:
+        """A client would take part of a mistyped URL's password for a host, a port or a bucket, and quote it."""
+        url, (pattern, form) = value.get_secret_value().strip(), _URLS[str(info.field_name)]
+        if not re.fullmatch(pattern, url):
+            raise PydanticCustomError("url", f"Write it as {form}, with any @ / ? # [ ] in a secret percent-encoded")
+        return SecretStr(url)
 
 
 def data_dir() -> Path:

@@ -104,7 +104,7 @@ def test_a_frozen_writer_can_neither_keep_a_deleted_object_nor_leave_one_behind(
 def test_services_that_are_down_raise_or_are_passed_over_without_their_passwords(caplog):
     port = free_port()
     urls = {"s3_url": f"http://key:hush@127.0.0.1:{port}/bucket", "redis_url": f"redis://:hush@127.0.0.1:{port}"}
-    with configured(database_url="unused", **urls):
+    with configured(database_url="postgresql://", **urls):
         with pytest.raises(objects.StoreDown):
             objects.get("a")
         broker.wake("segment")
@@ -114,7 +114,7 @@ def test_services_that_are_down_raise_or_are_passed_over_without_their_passwords
 
 @pytest.mark.parametrize("query", ["", "?ssl_ca_certs=ca.pem"])
 def test_celery_checks_the_certificate_of_redis(query):
-    with configured(database_url="unused", s3_url="unused", redis_url=f"rediss://127.0.0.1:1/0{query}"):
+    with configured(database_url="postgresql://", s3_url="http://unused", redis_url=f"rediss://127.0.0.1:1/0{query}"):
         options = broker.celery_app().connection().ssl
     assert options["ssl_cert_reqs"] == ssl.CERT_REQUIRED
     assert options.get("ssl_ca_certs") == ("ca.pem" if query else None)

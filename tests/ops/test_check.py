@@ -1,7 +1,5 @@
 from sqlalchemy import select, update
-from typer.testing import CliRunner
 
-from slapline.cli.main import app
 from slapline.formats.archives import InputFile
 from slapline.services.ingest import batches, intake
 from slapline.services.operations import consistency
@@ -13,6 +11,7 @@ from slapline.store.tables.jobs import Job, JobState
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.worker import Shift
 from tests.faults.slap_files import slap_file
+from tests.instances import slapline
 
 
 def add_slap(batch):
@@ -23,7 +22,7 @@ def test_a_sound_instance_passes_with_work_under_way(batch):
     add_slap(batch)
     with staging() as staged:
         staged.put({"v1/half-done": b"x"})
-        result = CliRunner().invoke(app, ["check"])
+        result = slapline("check")
     assert (result.exit_code, result.stdout) == (0, "The database and the bucket agree.\n")
 
 
@@ -38,7 +37,7 @@ def test_each_kind_of_damage_is_named(batch):
     objects.put(second.crops_key, b"cut")
     objects.put("v1/stray", b"")
 
-    result = CliRunner().invoke(app, ["check"])
+    result = slapline("check")
 
     assert result.exit_code == 1
     assert result.stdout.splitlines() == [

@@ -10,7 +10,10 @@ import redis
 import urllib3
 from dotenv import dotenv_values
 
-from slapline.local.servers import answers_ok
+from slapline.local import StartError
+from slapline.local.instance import lasting_secrets
+from slapline.local.process import LOG_LIMIT, Process
+from slapline.local.servers import answers_ok, free_port
 from tests.instances import Instance, wait_for
 
 
@@ -92,10 +95,34 @@ def test_a_command_says_when_no_instance_runs(tmp_path):
     assert refused.stderr.startswith("No instance runs in")
 
 
-def test_an_outside_server_that_is_down_is_named_without_its_password(servers, tmp_path):
-    instance = Instance(tmp_path, **servers.urls("any"))
-    refused = instance.call("up", "--port", instance.port, s3_url=f"http://me:hush@127.0.0.1:{instance.port}/any")
-    assert (refused.returncode, refused.stderr) == (1, "The object store does not answer.\n")
+@pytest.mark.parametrize(
+    ("setting", "url", "words"),
+    [
+        ("database_url", "postgresql://me:hush@{}/any", "Postgres: connection"),
+        ("redis_url", "redis://:hush@{}", "Redis: Error"),
+        ("s3_url", "http://me:hush@{}/any", "The object store does not answer"),
+    ],
+)
+def test_an_outside_server_that_is_down_is_named_without_its_password(servers, tmp_path, setting, url, words):
+    instance = Instance(tmp_path, **servers.urls("any") | {setting: url.format(f"127.0.0.1:{free_port()}")})
+    refused = instance.call("up", "--port", instance.port)
+    assert (refused.returncode, "hush" in refused.stderr) == (1, False)
+    assert refused.stderr.startswith(words) and "refused" in refused.stderr
+
+
+def test_a_database_whose_secrets_are_lost_gets_no_new_ones(tmp_path):
+    (tmp_path / "postgres").mkdir()
+    with pytest.raises(StartError, match=r"secrets\.json is missing"):
+        lasting_secrets(tmp_path)
+
+
+def test_a_log_is_trimmed_even_when_its_copy_cannot_be_written(tmp_path):
+    log = tmp_path / "web.log"
+    with log.open("wb") as file:
+        file.truncate(LOG_LIMIT + 1)
+    (tmp_path / "web.log.1").mkdir()
+    Process("web", [], log).trim_log()
+    assert log.stat().st_size == 0
 
 
 def test_an_instance_restarts_its_processes_stops_cleanly_and_keeps_its_data(live, tmp_path):

@@ -27,10 +27,12 @@ Site = Annotated[str, typer.Option(envvar="SLAPLINE_URL", help="The site's addre
 @contextmanager
 def _transaction() -> Iterator["Session"]:
     from slapline.results import InputError
+    from slapline.store import revisions
     from slapline.store.database import transaction
 
     try:
         with needing_servers(), transaction() as session:
+            revisions.require_current()
             yield session
     except InputError as error:
         fail(str(error))

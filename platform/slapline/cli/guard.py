@@ -1,4 +1,4 @@
-"""What every command that needs the platform's servers does when it cannot have them."""
+"""How a command fails, and what one that needs the platform's servers does when it cannot have them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +14,15 @@ def fail(message: str, code: int = 1) -> NoReturn:
 
 @contextmanager
 def needing_servers() -> Iterator[None]:
-    """Turns wrong settings and silent servers into a line that names the cause."""
+    """Turns wrong settings, and servers that are silent or refuse us, into a line that names the cause."""
+    import psycopg2
     from pydantic import ValidationError
-    from sqlalchemy.exc import OperationalError
+    from redis import RedisError
+    from sqlalchemy.exc import DBAPIError
 
     from slapline.settings import data_dir
     from slapline.store.objects import StoreDown
+    from slapline.store.revisions import WrongRevision
 
     try:
         yield
@@ -33,7 +36,12 @@ def needing_servers() -> Iterator[None]:
                 f"No instance runs in {data_dir()}. Start one with `slapline up`, or set {', '.join(missing)}."
             )
         fail("\n".join(lines), 2)
-    except OperationalError as error:
-        fail(f"Postgres does not answer: {str(error.orig).strip()}")
+    except (DBAPIError, psycopg2.Error) as error:  # COPY goes past SQLAlchemy
+        fail(f"Postgres: {str(getattr(error, 'orig', error)).strip()}")
+    except RedisError as error:
+        fail(f"Redis: {error}")
     except StoreDown as error:
+        # urllib3's reason tells a closed port from a certificate that is not trusted.
+        fail(f"{error} {getattr(error.__cause__, 'reason', '')}".strip())
+    except WrongRevision as error:
         fail(str(error))

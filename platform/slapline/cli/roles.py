@@ -51,9 +51,9 @@ def web(
     from slapline.settings import settings
     from slapline_web.server import serve
 
-    with needing_servers():
-        if settings().secret_key is None:
-            fail("Set SLAPLINE_SECRET_KEY to a long random text, the same for every web server.", 2)
+    _check_database()
+    if settings().secret_key is None:
+        fail("Set SLAPLINE_SECRET_KEY to a long random text, the same for every web server.", 2)
     serve(host, port, processes)
 
 
@@ -62,23 +62,32 @@ def worker(
     queues: Annotated[list[str], typer.Argument(help="Any of ingest, segment, chores, train and evaluate.")],
 ) -> None:
     """Take jobs from the given queues, one at a time."""
-    from slapline.settings import settings
     from slapline.store.tables.jobs import Queue
     from slapline_workers.worker import serve
 
     if unknown := set(queues) - set(Queue):
         raise typer.BadParameter(f"{', '.join(sorted(unknown))}: the queues are {', '.join(Queue)}.")
-    with needing_servers():
-        settings()
+    _check_database()
     serve([Queue(name) for name in queues])
 
 
 @app.command(rich_help_panel=PANEL)
 def scheduler() -> None:
     """Requeue abandoned jobs, fire schedules and clean up. Several may run at once."""
-    from slapline.settings import settings
     from slapline_workers.scheduler import serve
 
-    with needing_servers():
-        settings()
+    _check_database()
     serve()
+
+
+def _check_database() -> None:
+    """A role waits out an outage, also at its start."""
+    from sqlalchemy.exc import OperationalError
+
+    from slapline.store import revisions
+
+    with needing_servers():
+        try:
+            revisions.require_current()
+        except OperationalError as error:
+            typer.echo(f"Starting without Postgres: {str(error.orig).strip()}", err=True)

@@ -40,6 +40,8 @@ def lasting_secrets(data: Path) -> dict[str, str]:
     """Made at the first start. Keyed by the setting that each goes into."""
     path = data / "secrets.json"
     if not path.exists():
+        if (data / "postgres").exists():
+            raise StartError(f"{path} is missing, and the database beside it opens only with the password in it.")
         made = {name: secrets.token_hex(24) for name in ("database_url", "redis_url", "s3_url", "secret_key")}
         with tempfile.NamedTemporaryFile("w", dir=data, delete=False) as draft:
             json.dump(made, draft, indent=2)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import pwd
+import shutil
 import signal
 import subprocess
 import time
@@ -33,6 +34,7 @@ class Process:
     cwd: Path | None = None
     user: pwd.struct_passwd | None = None
     answers: Callable[[], bool] = lambda: True
+    niceness: int = 0
     stop_signal: signal.Signals = signal.SIGTERM
     _child: subprocess.Popen[bytes] | None = field(default=None, init=False, repr=False)
 
@@ -59,9 +61,13 @@ class Process:
                 cwd=self.cwd,
                 # Ctrl-C then reaches the parent alone, which stops its children in order.
                 start_new_session=True,
-                preexec_fn=end_with_parent,
+                preexec_fn=self._prepare_child,
                 **as_user(self.user),
             )
+
+    def _prepare_child(self) -> None:
+        end_with_parent()
+        os.nice(self.niceness)
 
     def wait_until_it_answers(self, seconds: float = 300) -> None:
         deadline = time.monotonic() + seconds
@@ -76,7 +82,8 @@ class Process:
     def trim_log(self) -> None:
         """Keeps one older log. The child appends, so it needs no telling."""
         if self.log.exists() and self.log.stat().st_size > LOG_LIMIT:
-            self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
+            with contextlib.suppress(OSError):  # A full disk must not end the supervisor, and all with it.
+                shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
             os.truncate(self.log, 0)
 
     def signal(self, number: signal.Signals) -> None:

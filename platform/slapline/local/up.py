@@ -14,7 +14,7 @@ from slapline.local.process import Process
 from slapline.local.supervisor import Supervisor
 from slapline.services.accounts import users
 from slapline.settings import data_dir
-from slapline.store import objects, schema
+from slapline.store import broker, objects, schema
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue
 
@@ -39,6 +39,7 @@ def run(host: str, port: int, segment_workers: int, say: Callable[[str], None]) 
         own_servers = _prepare_servers(data)
         stack.callback(process.stop, own_servers)
         process.start(own_servers)
+        broker.ping()
         objects.create_bucket()
         schema.migrate()
 
@@ -84,7 +85,7 @@ def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Proce
     def role(name: str, *arguments: str, background: bool = False) -> Process:
         command = [sys.executable, "-P", "-m", "slapline", *arguments]
         if background:
-            return Process(name, ["nice", "-n", "10", *command], data / f"logs/{name}.log")
+            return Process(name, command, data / f"logs/{name}.log", niceness=10)
         # There is a process for each core, so threads in the libraries would only get in each other's way.
         return Process(name, command, data / f"logs/{name}.log", env={"OMP_NUM_THREADS": "1"})
 

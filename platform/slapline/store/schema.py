@@ -4,6 +4,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import CompoundSelect, Connection, func, select, union_all
 
+from slapline.store import revisions
 from slapline.store.database import Lock, transaction
 from slapline.store.tables.base import Base
 
@@ -18,7 +19,8 @@ def migrate() -> None:
     """Bring the database up to this release. Several processes may try at once."""
     with transaction(patient=True) as session:
         session.execute(select(func.pg_advisory_xact_lock(Lock.MIGRATION.value)))
-        command.upgrade(alembic_config(session.connection()), "head")
+        if revisions.stored(session.connection()) != revisions.KNOWN[-1]:
+            command.upgrade(alembic_config(session.connection()), "head")
 
 
 def named_keys() -> CompoundSelect[str]:
