@@ -2,10 +2,8 @@ import json
 
 import pytest
 import urllib3
-from sqlalchemy import select
-from typer.testing import CliRunner
+from sqlalchemy import select, text
 
-from slapline.cli.main import app
 from slapline.formats.archives import InputFile
 from slapline.services.ingest import intake
 from slapline.services.operations import backups, consistency
@@ -16,11 +14,7 @@ from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.worker import Shift
 from tests.faults.slap_files import slap_file
-from tests.instances import Instance, wait_for
-
-
-def slapline(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+from tests.instances import Instance, slapline, wait_for
 
 
 def contents():
@@ -30,6 +24,8 @@ def contents():
             for name, table in Base.metadata.tables.items()
             if name not in ("workers", "upkeep", "loose_objects")
         }
+        triggers = "SELECT tgrelid::regclass::text, tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal"
+        rows["triggers"] = sorted(session.execute(text(triggers)))
     return rows, {entry.key: objects.get(entry.key) for entry in objects.listing()}
 
 
@@ -43,7 +39,7 @@ def test_a_restore_brings_back_every_row_and_object_and_work_goes_on(servers, ba
     before = contents()
     assert backup.stat().st_mode & 0o077 == 0
     with servers.clean_store("template0"):
-        assert slapline("restore", backup).stdout == "Restored the database and 6 objects.\n"
+        assert slapline("restore", backup).stdout.startswith("Restored the database and 6 objects.\n")
         assert contents() == before
 
         intake.admit(batch, [InputFile("next.png", slap_file("next", 0))])
@@ -117,6 +113,7 @@ def from_a_later_release(path):
         ("objects/*/*", cut, "is damaged"),
         ("objects/*/*", lambda path: path.unlink(), "No such file"),
         ("tables/slaps.csv.gz", cut, "slaps.csv.gz is damaged"),
+        ("tables/audit_events.csv.gz", lambda path: path.write_text(""), "audit_events.csv.gz is damaged"),
     ],
 )
 def test_a_damaged_backup_is_refused_and_the_instance_stays_ready_for_another(servers, backup, pattern, spoil, words):
@@ -129,3 +126,32 @@ def test_a_damaged_backup_is_refused_and_the_instance_stays_ready_for_another(se
         path.write_bytes(whole)
         assert slapline("restore", backup).exit_code == 0
         assert list(consistency.problems()) == []
+
+
+def test_tables_that_are_not_ours_are_neither_backed_up_nor_dropped(servers, batch, tmp_path):
+    theirs = text("CREATE TABLE payroll AS SELECT 7 AS pay")
+    with transaction() as session:
+        session.execute(theirs)
+    backups.back_up(tmp_path / "backup")
+    assert not list(tmp_path.glob("backup/tables/payroll*"))
+    with servers.clean_store("template0"):
+        with transaction() as session:
+            session.execute(theirs)
+        backups.restore(tmp_path / "backup")
+        with transaction() as session:
+            assert session.scalar(text("SELECT pay FROM payroll")) == 7
+
+
+def test_a_refused_restore_does_not_migrate_an_earlier_releases_database(backup):
+    with transaction() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '0001'"))
+    assert "Restore into a new one" in slapline("restore", backup).stderr
+
+
+def test_a_restore_names_the_objects_that_did_not_come_back(servers, backup):
+    index = backup / "objects.csv"
+    key = index.read_text().partition(",")[0]
+    index.write_text(index.read_text().replace(key, f"{key}x") + "\n")
+    with servers.clean_store():
+        restored = slapline("restore", backup)
+    assert restored.exit_code == 1 and f"missing object: {key}\n" in restored.stdout

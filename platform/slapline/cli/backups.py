@@ -18,9 +18,11 @@ PANEL = "Looking after the data"
 def check() -> None:
     """Compare the database with the bucket. Prints each problem, and exits with 1 if there is any."""
     from slapline.services.operations.consistency import problems
+    from slapline.store import revisions
 
     count = 0
     with needing_servers():
+        revisions.require_current()
         for problem in problems():
             typer.echo(f"{problem.kind}: {problem.subject}")
             count += 1
@@ -43,12 +45,13 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")
 
 @app.command(rich_help_panel=PANEL)
 def restore(folder: Annotated[Path, typer.Argument(help="A folder that `slapline backup` wrote.")]) -> None:
-    """Restore a backup into a new instance."""
+    """Restore a backup into a new instance, and check it."""
     from slapline.services.operations import backups
 
     with _copying() as on_object:
         copied = backups.restore(folder, on_object)
     typer.echo(f"Restored the database and {copied.objects:,} objects.")
+    check()
 
 
 @contextmanager

@@ -7,23 +7,33 @@ from pathlib import Path
 
 import psycopg2.errors
 from alembic import command
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, inspect, select, text
 from sqlalchemy.exc import OperationalError
 
 from slapline.results import InputError
+from slapline.store import revisions
 from slapline.store.schema import alembic_config
+from slapline.store.tables.base import Base
 
 # These describe running processes and their writes in flight, which a restored instance does not have.
-LEFT_OUT = {"alembic_version", "loose_objects", "upkeep", "workers"}
+LEFT_OUT = {"loose_objects", "upkeep", "workers"}
 
+# Only these are read or dropped: the database may hold another program's tables too.
+_OURS = sorted(Base.metadata.tables)
+
+_OUR_OIDS = "SELECT to_regclass(name) FROM unnest(:tables) AS name"
+_TRIGGERS = text(
+    "SELECT tgrelid::regclass::text AS owner, tgname AS name, tgfoid::regprocedure::text AS function, "
+    f"tgenabled = 'A' AS always FROM pg_trigger WHERE NOT tgisinternal AND tgrelid IN ({_OUR_OIDS})"
+).bindparams(tables=_OURS)
 _FOREIGN_KEYS = text(
     "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint "
-    "WHERE contype = 'f' AND connamespace = current_schema()::regnamespace"
-)
+    f"WHERE contype = 'f' AND conrelid IN ({_OUR_OIDS})"
+).bindparams(tables=_OURS)
 _SEQUENCES = text(
-    "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema() AND last_value IS NOT NULL"
-)
+    "SELECT relname FROM pg_class JOIN pg_depend ON objid = pg_class.oid "
+    f"WHERE relkind = 'S' AND refobjid IN ({_OUR_OIDS})"
+).bindparams(tables=_OURS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,33 +48,30 @@ def damaged(path: Path) -> InputError:
 
 
 def write(connection: Connection, folder: Path) -> Dump:
-    """The tables agree with each other if the connection's transaction is REPEATABLE READ."""
+    """Of a migrated database. The tables agree with each other if the transaction is REPEATABLE READ."""
     columns = {
         table: [each["name"] for each in found]
         for (_, table), found in sorted(inspect(connection).get_multi_columns().items())
-        if table not in LEFT_OUT
+        if table in _OURS and table not in LEFT_OUT
     }
     folder.mkdir()
     for table, names in columns.items():
         with gzip.open(folder / f"{table}.csv.gz", "wb", compresslevel=3) as file:
             connection.connection.cursor().copy_expert(_copy(connection, table, names, "TO STDOUT"), file)
-    revision = connection.execute(text("SELECT version_num FROM alembic_version")).scalar_one()
-    return Dump(revision, columns, dict(connection.execute(_SEQUENCES).all()))
-
-
-def readable(connection: Connection, dump: Dump) -> bool:
-    """False for the dump of a later release."""
-    scripts = ScriptDirectory.from_config(alembic_config(connection))
-    return any(script.revision == dump.revision for script in scripts.walk_revisions())
+    # pg_sequences would hide the values from a role that may not read them, where this fails.
+    sequences = {
+        name: connection.exec_driver_sql(f"SELECT last_value FROM {name} WHERE is_called").scalar()
+        for name in connection.scalars(_SEQUENCES).all()
+    }
+    return Dump(revisions.KNOWN[-1], columns, {name: value for name, value in sequences.items() if value})
 
 
 def lock_all(connection: Connection) -> None:
     """Takes all tables or none, because to wait for one while holding another deadlocks with running workers."""
-    tables = ", ".join(map(connection.dialect.identifier_preparer.quote, inspect(connection).get_table_names()))
     while True:
         try:
             with connection.begin_nested():
-                connection.exec_driver_sql(f"LOCK {tables} NOWAIT")
+                connection.exec_driver_sql(f"LOCK {', '.join(_OURS)} NOWAIT")
             return
         except OperationalError as error:
             if not isinstance(error.orig, psycopg2.errors.LockNotAvailable):
@@ -73,33 +80,38 @@ def lock_all(connection: Connection) -> None:
 
 
 def load(connection: Connection, folder: Path, dump: Dump) -> None:
-    """Replaces the database: builds the schema of the dump's release, fills it, and migrates it to this one."""
-    run, quote = connection.exec_driver_sql, connection.dialect.identifier_preparer.quote
-    schema = quote(connection.execute(select(func.current_schema())).scalar_one())
-    run(f"DROP SCHEMA {schema} CASCADE; CREATE SCHEMA {schema}")
+    """Replaces this release's tables: builds those of the dump's release, fills them, and migrates them."""
+    run = connection.exec_driver_sql
+    functions = {trigger.function for trigger in connection.execute(_TRIGGERS)}
+    run(f"DROP TABLE alembic_version, {', '.join(_OURS)}; DROP FUNCTION {', '.join(functions)}")
     command.upgrade(alembic_config(connection), dump.revision)
 
     # As in pg_restore, foreign keys come last, so the order of the tables does not matter.
     foreign_keys = connection.execute(_FOREIGN_KEYS).all()
     for table, name, _ in foreign_keys:
         run(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+    # The dump holds the totals that the triggers would add up a second time.
+    triggers = connection.execute(_TRIGGERS).all()
+    for trigger in triggers:
+        run(f"ALTER TABLE {trigger.owner} DISABLE TRIGGER {trigger.name}")
     for table, names in dump.columns.items():
-        # The dump holds the totals that the triggers would add up a second time.
-        run(f"ALTER TABLE {quote(table)} DISABLE TRIGGER USER")
         path = folder / f"{table}.csv.gz"
+        if not path.stat().st_size:  # gzip reads an empty file without complaint
+            raise damaged(path)
         with gzip.open(path) as file:
             try:
                 connection.connection.cursor().copy_expert(_copy(connection, table, names, "FROM STDIN"), file)
             except (psycopg2.DataError, psycopg2.errors.QueryCanceled) as error:  # a failed read cancels the query
                 raise damaged(path) from error
-        run(f"ALTER TABLE {quote(table)} ENABLE TRIGGER USER")
+    for trigger in triggers:
+        run(f"ALTER TABLE {trigger.owner} ENABLE {'ALWAYS' if trigger.always else ''} TRIGGER {trigger.name}")
     for table, name, definition in foreign_keys:
         run(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")
     for name, value in dump.sequences.items():
         connection.execute(select(func.setval(name, value)))
 
     command.upgrade(alembic_config(connection), "head")
-    run("ANALYZE")
+    run(f"ANALYZE {', '.join(_OURS)}")
 
 
 def _copy(connection: Connection, table: str, columns: list[str], direction: str) -> str:

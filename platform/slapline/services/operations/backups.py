@@ -23,7 +23,7 @@ from sqlalchemy import exists, or_, select, text
 from sqlalchemy.orm import Session
 
 from slapline.results import InputError
-from slapline.store import dump, objects, schema, staging
+from slapline.store import dump, objects, revisions, schema, staging
 from slapline.store.database import open_session, transaction
 from slapline.store.tables.accounts import Token, User
 from slapline.store.tables.batches import Batch
@@ -44,6 +44,7 @@ class Copied:
 def back_up(folder: Path, on_object: Callable[[], None] = lambda: None) -> Copied:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError("not_empty", f"{folder} exists. Name a new or an empty folder.")
+    revisions.require_current()
     (folder / "objects").mkdir(parents=True)
     folder.chmod(0o700)
     copied = Copied()
@@ -73,15 +74,14 @@ def back_up(folder: Path, on_object: Callable[[], None] = lambda: None) -> Copie
 def restore(folder: Path, on_object: Callable[[], None] = lambda: None) -> Copied:
     """The rows come last and in one transaction, so a restore that fails can simply be run again."""
     tables, expected = _read_header(folder)
+    with transaction() as session:
+        if revisions.stored(session.connection()):
+            _require_empty(session)
     schema.migrate()
     objects.create_bucket()
-    with transaction() as session:
-        _require_empty(session)
-        if not dump.readable(session.connection(), tables):
-            raise InputError("later_release", f"A later release made {folder}. Upgrade Slapline first.")
     copied = Copied()
-    with (folder / "objects.csv").open(newline="") as index:
-        for _ in _side_by_side(lambda row: _upload(row[0], row[-1], folder), csv.reader(index)):
+    with (folder / "objects.csv").open(newline="", errors="replace") as index:
+        for _ in _side_by_side(lambda row: _upload(row[0], row[-1], folder), filter(None, csv.reader(index))):
             copied.objects += 1
             on_object()
     if copied.objects != expected:
@@ -99,7 +99,7 @@ def _read_header(folder: Path) -> tuple[dump.Dump, int]:
         raise InputError("no_backup", f"{folder} is not a finished backup: it has no backup.json.")
     try:
         header = json.loads(path.read_bytes())
-        if header["format"] == FORMAT:
+        if header["format"] == FORMAT and header["database"]["revision"] in revisions.KNOWN:
             return dump.Dump(**header["database"]), header["objects"]
     except (ValueError, KeyError, TypeError) as error:
         raise dump.damaged(path) from error
