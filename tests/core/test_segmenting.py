@@ -24,11 +24,13 @@ from slapline.store.database import transaction
 from slapline.store.staging import staging
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.jobs import Job, Queue
+from slapline.store.tables.slaps import StoredSlap
 from slapline_workers import attempt
 from slapline_workers.tasks import rework, segment
 from slapline_workers.worker import Shift
 from tests.core.filling import (
     assert_tidy,
+    blank_png,
     blanks,
     control,
     current,
@@ -279,3 +281,16 @@ def test_a_batch_that_chose_an_earlier_releases_bundled_model_goes_on_with_this_
     send(batch, blanks(33, start=1))
     work()
     assert [row.model for row in slaps_of(batch)] == [serving.bundled_name()] * 34
+
+
+def test_a_search_finds_the_same_slaps_through_either_index(batch, monkeypatch):
+    names = ["a.png", "b.png", "c.png", "Zé/1-2.png", "zz_%.png", "É-é-.png", "day-20/z.png", "-é-.png", "a&b.png"]
+    send(batch, {name: blank_png(number) for number, name in enumerate(names)})
+    with transaction() as session:
+        session.execute(update(StoredSlap).where(StoredSlap.source == "c.png").values(subject="z"))
+    monkeypatch.setattr(slaps, "_NEAR", 2)
+    for search in ("z", "Z", "zÉ", "é-", "-é-é", "-é-", "_", "%", "/", "1-2", "DAY-2", "&", "g", "q", "\\", "\n"):
+        expected = [name for name in names if search.lower() in name.lower() or (name, search) == ("c.png", "z")]
+        assert [row.source for row in slaps_of(batch, search=search)] == expected, search
+        assert [row.source for row in slaps_of(batch, search=search, status="pending")] == expected, search
+        assert slaps_of(batch, search=search, status="ok") == []

@@ -17,6 +17,7 @@ from tests.conftest import configured
 
 _ROUTINES = text("""
     SELECT pg_get_triggerdef(oid) || pg_get_functiondef(tgfoid) FROM pg_trigger WHERE NOT tgisinternal
+    UNION ALL SELECT pg_get_functiondef('pairs_in'::regproc)
     UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'alembic_version'
 """)
 
@@ -24,6 +25,12 @@ _ROUTINES = text("""
 def routines():
     with transaction() as session:
         return sorted(" ".join(definition.split()) for definition in session.scalars(_ROUTINES))
+
+
+def run_declared(session, stage):
+    for table in Base.metadata.sorted_tables:
+        for statement in table.info.get(stage, ()):
+            session.execute(text(statement))
 
 
 def test_migrations_give_the_schema_that_the_tables_declare(servers):
@@ -36,12 +43,20 @@ def test_migrations_give_the_schema_that_the_tables_declare(servers):
     # Alembic compares neither triggers nor the conditions of indexes.
     with servers.clean_store("template0"):
         with transaction() as session:
-            session.execute(text("CREATE EXTENSION pg_trgm"))
+            run_declared(session, "first")
             Base.metadata.create_all(session.connection())
-            for table in Base.metadata.sorted_tables:
-                for statement in table.info.get("ddl", ()):
-                    session.execute(text(statement))
+            run_declared(session, "ddl")
         assert set(routines()) <= set(migrated)
+
+
+def test_every_foreign_key_has_an_index(settings):
+    """Without one, each deleted row costs a scan of the table that refers to it."""
+    bare = text("""
+        SELECT conname FROM pg_constraint WHERE contype = 'f'
+        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = conrelid AND indkey[0] = conkey[1])
+    """)
+    with transaction() as session:
+        assert session.scalars(bare).all() == []
 
 
 def stored():

@@ -1,10 +1,11 @@
 """Reading stored slaps: their rows, results and pictures."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, false, select, true
+from sqlalchemy import ColumnElement, and_, false, func, select, true
 from sqlalchemy.orm import Session
 
 from slapline.fingers import Finger, Hand
@@ -71,19 +72,31 @@ def page(
     """In order of arrival, from the slap that follows `after`, with their files and fingers."""
     which = which or Filter()
     rest = rows_after(session, StoredSlap, batch.id, after)
-    found = select(StoredSlap).where(rest, which.clause()).limit(limit)
     if which.subject or which.search:
-        found = found.where(StoredSlap.agency_id == batch.agency_id)
-    if which.search and (
-        end := session.scalar(select(StoredSlap.id).where(rest).order_by(StoredSlap.id).offset(_NEAR).limit(1))
-    ):
-        # Names come in runs, such as a folder's. Postgres expects an even spread, and would read on until it meets
-        # the run. So what is not near is looked up in the index of names, and `+ 0` makes that the only way.
-        near = session.scalars(found.where(StoredSlap.id < end).order_by(StoredSlap.id)).all()
-        return near if len(near) == limit else session.scalars(found.order_by(StoredSlap.id + 0)).all()
-    if which.status == PENDING:
-        found = found.order_by(StoredSlap.status)  # Or Postgres does not see that the index has them in order.
-    return session.scalars(found.order_by(StoredSlap.id)).all()
+        rest &= StoredSlap.agency_id == batch.agency_id
+    # Without the status, Postgres does not see that the index has pending slaps in order.
+    order = (StoredSlap.status, StoredSlap.id) if which.status == PENDING else (StoredSlap.id,)
+    found = select(StoredSlap).order_by(*order).limit(limit)
+    ahead = select(StoredSlap.id).where(rest, Filter(which.status).clause()).order_by(*order)
+    if not (which.search and (end := session.scalar(ahead.offset(_NEAR).limit(1)))):
+        return session.scalars(found.where(rest, which.clause())).all()
+    # Names come in runs, such as a folder's. Postgres expects an even spread, and would read on until it meets the
+    # run. So what is not near is looked up in an index of names, and `+ 0` makes that the only way.
+    near = session.scalars(found.where(rest, which.clause(), StoredSlap.id < end)).all()
+    if len(near) == limit:
+        return near
+    far = select(StoredSlap.id).where(rest, replace(which, search=None).clause(), _indexed(which.search))
+    ids = session.scalars(far.order_by(StoredSlap.id + 0).limit(limit)).all()
+    return session.scalars(found.where(StoredSlap.id.in_(ids))).all()
+
+
+def _indexed(search: str) -> ColumnElement[bool]:
+    """A search in the form that an index serves: that of trigrams, or without three letters in a row that of pairs."""
+    if re.search(r"[^\W_]{3}", search):
+        return Filter(search=search).clause()
+    subject = StoredSlap.subject == search
+    paired = func.pairs_in(StoredSlap.source).bool_op("@>")(func.pairs_in(search))
+    return (paired | subject) & ((func.strpos(func.lower(StoredSlap.source), func.lower(search)) > 0) | subject)
 
 
 def neighbours(session: Session, row: StoredSlap) -> tuple[int | None, int | None]:

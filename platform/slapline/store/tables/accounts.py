@@ -64,7 +64,7 @@ class Token(Base):
 
     id: Mapped[Id]
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), index=True)
-    issuer_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    issuer_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)
     """The user who answers for it. None for one from the command line."""
     name: Mapped[str]
     role: Mapped[Role]

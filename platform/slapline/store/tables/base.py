@@ -1,7 +1,7 @@
 """What all tables share.
 
-Triggers and their functions go in a table's `info={"ddl": [...]}`. A column that holds an object's key is declared
-as an `ObjectKey`, which is how `slapline check` and backups find it.
+Triggers and their functions go in a table's `info={"ddl": [...]}`, and what its indexes need under `"first"`. A column
+that holds an object's key is declared as an `ObjectKey`, which is how `slapline check` and backups find it.
 """
 
 from datetime import datetime

@@ -3,9 +3,10 @@
 from typing import Any
 
 from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from slapline.store.tables.base import Base, Count, Id, Now
+from slapline.store.tables.jobs import Job
 from slapline.training.splits import Part
 
 
@@ -25,12 +26,20 @@ class Dataset(Base):
     id: Mapped[Id]
     name: Mapped[str]
     created_at: Mapped[Now]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    """The job that freezes a large one. Until it has, the dataset is empty."""
     subjects: Mapped[Count]
     train: Mapped[Count]
     validation: Mapped[Count]
     test: Mapped[Count]
     anonymous: Mapped[Count]
     """The training slaps that name no subject. Like the other counts, as it was when the dataset was frozen."""
+
+    job: Mapped[Job | None] = relationship(lazy="joined")
+
+    @property
+    def frozen(self) -> bool:
+        return self.job_id is None
 
     @property
     def slaps(self) -> int:
@@ -41,14 +50,14 @@ class DatasetItem(Base):
     """A copy of a slap's annotation. Its pixels never change, so they are not copied."""
 
     __tablename__ = "dataset_items"
-    __table_args__ = (Index(None, "slap_id"), Index(None, "dataset_id", "subject"), Index(None, "dataset_id", "image"))
+    __table_args__ = (Index(None, "slap_id"), Index(None, "dataset_id", "subject"), Index(None, "image", "dataset_id"))
 
     dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True)
     slap_id: Mapped[int] = mapped_column(ForeignKey("slaps.id", ondelete="CASCADE"), primary_key=True)
     image: Mapped[str]
     """The same for every copy of one file's slap."""
     subject: Mapped[str | None]
-    """A digest that is unique across agencies."""
+    """The slap's own, or else that of a copy of its image."""
     part: Mapped[Part]
     entry: Mapped[dict[str, Any]]
     """In the form of labels.json."""

@@ -20,7 +20,7 @@ class Model(Base):
     recipe: Mapped[dict[str, Any]]
     key: Mapped[ObjectKey]
     size: Mapped[int]
-    dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"))
+    dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"), index=True)
     """None for an uploaded one."""
     parent: Mapped[str | None]
     """The model that it was fine-tuned from."""
@@ -37,7 +37,7 @@ class Promotion(Base):
     __tablename__ = "promotions"
 
     id: Mapped[Id]
-    model: Mapped[str | None] = mapped_column(ForeignKey("models.name"))
+    model: Mapped[str | None] = mapped_column(ForeignKey("models.name"), index=True)
     """None is the bundled model, of whichever release is running."""
     overridden: Mapped[Flag]
     created_at: Mapped[Now]

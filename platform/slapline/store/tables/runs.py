@@ -17,7 +17,7 @@ class TrainingRun(Base):
 
     id: Mapped[Id]
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
-    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
     recipe: Mapped[dict[str, Any]]
     minutes: Mapped[float | None]
     start: Mapped[str | None]
@@ -28,10 +28,12 @@ class TrainingRun(Base):
     done: Mapped[float] = mapped_column(server_default="0")
     seconds_left: Mapped[float | None]
     checkpoint_key: Mapped[ObjectKey | None]
+    bundled: Mapped[str | None]
+    """The bundled model that its progress grew from, if it fine-tunes one."""
     fold_figures: Mapped[list[dict[str, Any]]] = mapped_column(server_default="[]")
     """Of the folds that are finished."""
     model: Mapped[str | None]
-    evaluation_id: Mapped[int | None] = mapped_column(ForeignKey("evaluations.id"))
+    evaluation_id: Mapped[int | None] = mapped_column(ForeignKey("evaluations.id"), index=True)
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
     dataset: Mapped[Dataset] = relationship(lazy="joined", innerjoin=True)
@@ -53,7 +55,7 @@ class Evaluation(Base):
 
     id: Mapped[Id]
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
-    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
     part: Mapped[Part | None]
     """None takes all parts."""
     models: Mapped[list[str]]
@@ -115,5 +117,5 @@ class Schedule(Base):
 
     last_at: Mapped[datetime | None]
     last_outcome: Mapped[str | None]
-    last_job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
-    last_dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"))
+    last_job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    last_dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"), index=True)

@@ -30,6 +30,13 @@ _COUNTERS = {
 }
 # Searches read the whole list of pending entries, and one unlucky insert has to merge it, so it is kept short.
 _GIN: dict[str, Any] = {"postgresql_using": "gin", "postgresql_with": {"gin_pending_list_limit": 256}}
+# Each character of a name, and each two that are neighbours: "ab" is written out as "a a ab b b", and split at the
+# line feeds that stand for those spaces. The cost keeps Postgres from calling it for each row in place of its index.
+_PAIRS_IN = r"""
+    CREATE OR REPLACE FUNCTION pairs_in(name text) RETURNS text[]
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 10000 AS $$ BEGIN
+    RETURN string_to_array(regexp_replace(lower(name), '.', E'\\&\n\\&\n\\&', 'g'), E'\n'); END $$
+"""
 
 
 class StoredFinger(Base):
@@ -107,11 +114,12 @@ class StoredSlap(Base):
         Index(None, "batch_id", "hand", "id", postgresql_where=text("hand IS NOT NULL")),
         Index(None, "reasons", postgresql_ops={"reasons": "jsonb_path_ops"}, **_GIN),
         Index(None, "source", postgresql_ops={"source": "gin_trgm_ops"}, **_GIN),
+        Index("slaps_source_pairs_idx", text("pairs_in(source)"), **_GIN),
         Index(None, "job_id", postgresql_where=text("job_id IS NOT NULL")),
         Index(None, "agency_id", "subject", postgresql_where=text("subject IS NOT NULL")),
         Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=text("status = 'review'")),
         Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
-        {"info": {"ddl": ["CREATE EXTENSION IF NOT EXISTS pg_trgm", *tally("slaps", _COUNTERS)]}},
+        {"info": {"first": ["CREATE EXTENSION pg_trgm", _PAIRS_IN], "ddl": tally("slaps", _COUNTERS)}},
     )
 
 
