@@ -7,7 +7,7 @@ from dataclasses import replace
 import hypothesis
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import insert, select
+from sqlalchemy import delete, insert, select, update
 
 from slapline.fingers import Hand
 from slapline.services.learning import dataset_slaps, datasets
@@ -15,6 +15,7 @@ from slapline.services.results import corrections, slaps
 from slapline.store.database import open_session, transaction
 from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.datasets import DatasetItem, ImportedAnnotation
+from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
 from tests.core.filling import new_batch, send, slaps_of, work
 from tests.learning.stock import drawn, folder_of, imported, new_png, ok, refusal, share, subjects
@@ -106,6 +107,41 @@ def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):
     ok(admin.post("runs", json={"dataset": used["id"]}))
     assert admin.delete(f"datasets/{unused['id']}").status_code == 204
     assert refusal(admin.delete(f"datasets/{used['id']}")) == "dataset_in_use"
+
+
+def test_a_large_dataset_is_frozen_by_a_worker_and_its_users_wait(admin, batch, monkeypatch):
+    small = freeze(admin)
+    monkeypatch.setattr(datasets, "AT_ONCE", 6)
+    large, dropped = freeze(admin), freeze(admin)
+    assert (large["slaps"], contents(large)) == (0, {})
+    assert admin.delete(f"datasets/{dropped['id']}").status_code == 204
+    assert refusal(admin.get(f"annotations?dataset={large['id']}")) == "not_frozen"
+    path = f"evaluations/{ok(admin.post('evaluations', json={'dataset': large['id']}))['id']}"
+    work("evaluate")
+    with transaction() as session:
+        assert session.scalar(select(Job.error).where(Job.kind == "evaluate")) == "Its dataset is still being frozen."
+        session.execute(update(Job).values(due_at=Job.created_at))
+
+    assert work("chores") == 1
+    assert contents(large) == contents(small)
+    frozen = ok(admin.get(f"datasets/{large['id']}"))
+    assert [frozen[count] for count in ("subjects", "train", "validation", "test")] == [7, 4, 1, 2]
+    work("evaluate")
+    assert ok(admin.get(path))["slaps"] == 2
+
+
+def test_a_report_fails_with_the_cause_when_its_dataset_cannot_be_frozen(admin, agency_id, batch, monkeypatch):
+    monkeypatch.setattr(datasets, "AT_ONCE", 1)
+    ok(admin.post("evaluations", json={}))
+    share(agency_id, False)
+    work("chores", "evaluate")
+    assert "could not be frozen. There is nothing to put in a dataset" in ok(admin.get("evaluations/1"))["error"]
+
+
+def test_a_slap_that_is_being_deleted_neither_enters_nor_holds_a_dataset_up(admin, batch):
+    with transaction() as deleting:
+        deleting.execute(delete(StoredSlap).where(StoredSlap.id == slaps_of(batch)[0].id))
+        assert freeze(admin)["slaps"] == 6
 
 
 def test_no_subject_is_on_two_sides_as_the_data_grows(settings):

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 from sqlalchemy import Text, cast, func, select, text, update
+from sqlalchemy.exc import OperationalError
 
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.models.bundle import Bundle
+from slapline.services.errors import ConflictError
 from slapline.services.learning import registry, serving
 from slapline.services.learning.dataset_slaps import slap_of
 from slapline.services.work import fleet
@@ -21,7 +23,7 @@ from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation
 from slapline.store.tables.slaps import StoredSlap
 from slapline.training.folders import remembering
-from tests.core.filling import assert_tidy, new_batch, send, slaps_of, work
+from tests.core.filling import assert_tidy, current, new_batch, send, slaps_of, work
 from tests.learning.stock import (
     drawn,
     fingers_of,
@@ -192,3 +194,56 @@ def test_a_backup_does_not_hold_up_a_promotion(settings):
         session.execute(text("SET LOCAL lock_timeout = '1s'"))
         registry.promote(session, None, serving.bundled_name())
         assert serving.in_service(session) == serving.bundled_name()
+
+
+def remove(admin, name):
+    with transaction() as session:
+        registry.remove(session, admin.caller, name)
+
+
+def test_a_model_can_be_deleted_once_nothing_needs_it(admin, batch):
+    name = upload(admin, twin())
+    with pytest.raises(ConflictError, match="comes with Slapline"):
+        remove(admin, serving.bundled_name())
+    send(chosen := new_batch(model=name), {"a.png": new_png()})
+    nightly = {"first": "2026-01-01T02:00", "zone": "UTC", "repeat": "daily"}
+    ok(admin.post("runs", json={"start": name}))
+    ok(admin.post("evaluations", json={"models": [name]}))
+    ok(admin.post("schedules/training", json=nightly | {"start": name}))
+    ok(admin.post("schedules/scoring", json=nightly | {"models": ["nfseg", name]}))
+    for user, ending in {
+        f"Batch {chosen.id}": lambda: work("segment"),
+        "Run 1": lambda: ok(admin.post("runs/1/cancel")),
+        "Report 1": lambda: work("evaluate"),
+        "Schedule 1": lambda: ok(admin.post("schedules/1/cancel")),
+        "Schedule 2": lambda: ok(admin.post("schedules/2/cancel")),
+    }.items():
+        with pytest.raises(ConflictError, match=user):
+            remove(admin, name)
+        ending()
+    remove(admin, name)
+
+    assert [model["origin"] for model in ok(admin.get("models"))] == ["bundled"]
+    assert name in admin.get("/evaluations/1").text
+    assert (current(chosen).model, slaps_of(chosen)[0].model) == (None, name)
+    assert ok(admin.get("audit?action=deletion"))["items"][0]["target"] == f"model:{name}"
+    assert_tidy()
+
+
+def test_a_rollback_passes_over_a_deleted_model(admin, batch):
+    kept, deleted = upload(admin, twin(1)), upload(admin, twin(2))
+    evaluate(admin, models=[kept, deleted])
+    for name in (kept, deleted, kept):
+        ok(admin.post(f"models/{name}/promote", json={}))
+    with pytest.raises(ConflictError, match="in service"):
+        remove(admin, kept)
+    remove(admin, deleted)
+    assert ok(admin.post(f"models/{kept}/roll-back"))["name"] == serving.bundled_name()
+
+
+def test_a_model_that_is_being_chosen_is_not_deleted_meanwhile(admin, agency_id):
+    name = upload(admin, twin())
+    with transaction() as choosing, pytest.raises(OperationalError, match="lock timeout"), transaction() as session:
+        serving.choose(choosing, name)
+        session.execute(text("SET LOCAL lock_timeout = '50ms'"))
+        registry.remove(session, admin.caller, name)

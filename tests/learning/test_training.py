@@ -2,21 +2,25 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
+from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.services.learning import serving, training
 from slapline.services.work import fleet, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Worker
 from slapline.store.tables.runs import TrainingRun
 from slapline.training import dispatch
+from slapline.training.folders import remembering
 from slapline.training.run import Progress
 from tests.conftest import configured
 from tests.core.filling import assert_tidy, slaps_of, work
 from tests.instances import SLAPLINE, wait_for
-from tests.learning.stock import folder_of, imported, ok, refusal, subjects, twin
+from tests.learning.stock import fingers_of, folder_of, imported, ok, refusal, subjects, twin, zip_of
 
 pytest.importorskip("torch")
 
@@ -153,6 +157,15 @@ def test_cross_validation_gives_mean_and_deviation_and_no_model(admin, agency_id
     assert (figure["mean"], figure["deviation"]) == pytest.approx(((low + high) / 2, (high - low) / 2**0.5))
     assert (run["state"], run["model"], run["done"]) == ("done", None, 1)
     assert "Over 2 of 2 folds" in admin.get(f"/{path}").text
+
+
+def test_cross_validation_refuses_an_uploaded_model_that_knows_its_slaps(admin, batch, trainings):
+    learned = AnnotatedFolder(Path(), [Annotation("a.png", fingers_of(subjects("train", 1)[0], 1))])
+    bundle = zip_of(remembering(twin(), learned, None))
+    name = ok(admin.post("models", data=bundle, content_type="application/zip"))["name"]
+    ok(admin.post("runs", json={"folds": 2, "start": name}))
+    work("train")
+    assert "was trained on some of these slaps" in ok(admin.get("runs/1"))["error"]
 
 
 def test_a_slap_that_is_deleted_during_a_run_is_left_out_of_the_rest(admin, batch, monkeypatch):

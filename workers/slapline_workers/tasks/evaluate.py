@@ -9,7 +9,7 @@ from slapline.evaluation import report, scoring
 from slapline.evaluation.charts import charts
 from slapline.models.loading import load_detector
 from slapline.results import InputError
-from slapline.services.learning import dataset_slaps, evaluations, reports, serving
+from slapline.services.learning import dataset_slaps, datasets, evaluations, reports, serving
 from slapline.services.work.leases import Lease
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Evaluation
@@ -19,15 +19,19 @@ _REPORT_SECONDS = 2
 
 
 def run(lease: Lease) -> None:
-    with transaction(patient=True) as session:
+    with lease.transaction() as session:
         row = session.scalars(select(Evaluation).where(Evaluation.job_id == lease.job.id)).one()
+        datasets.await_frozen(row.dataset)
+        row.models = evaluations.present(session, row.models)
+    with transaction(patient=True) as session:
         folder = dataset_slaps.folder(session, row.dataset_id, *dataset_slaps.unseen(session, row.part, row.models))
         boxes = evaluations.tool_boxes(session, row)
     # Of a model that was trained elsewhere, only its bundle can tell what it has seen.
     folder = unseen(folder, (serving.bundle(name) for name in row.models if name != evaluations.NFSEG))
     if not folder:
         raise InputError(
-            "no_slaps", "Each of its slaps was deleted or withdrawn, or one of the models learned from it."
+            "no_slaps",
+            "None of its slaps is held out from these models, or each was deleted or withdrawn.",
         )
     scores = {}
     for index, name in enumerate(row.models):

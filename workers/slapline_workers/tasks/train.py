@@ -16,7 +16,7 @@ from slapline.models.bundle import Bundle
 from slapline.models.loading import detector_of
 from slapline.results import InputError, Reason
 from slapline.services.errors import ConflictError
-from slapline.services.learning import dataset_slaps, evaluations, registry, serving, training
+from slapline.services.learning import dataset_slaps, datasets, evaluations, registry, serving, training
 from slapline.services.work.leases import Lease
 from slapline.store import keys, objects
 from slapline.store.database import transaction
@@ -24,14 +24,17 @@ from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.jobs import Job
 from slapline.store.tables.runs import LossPoint, TrainingRun
 from slapline.training import dispatch
-from slapline.training.folders import remembering
+from slapline.training.folders import remembering, unseen
 from slapline.training.run import Progress, Run
 from slapline.training.splits import Part, k_folds
 
 
 def run(lease: Lease) -> None:
-    with transaction(patient=True) as session:
+    with lease.transaction() as session:
         row = _row(session, lease.job)
+        datasets.await_frozen(row.dataset)
+        training.take_up(session, row)
+    with transaction(patient=True) as session:
         part = [] if row.folds else [DatasetItem.part == Part.TRAIN]
         folder = dataset_slaps.folder(session, row.dataset_id, *part)
     if row.folds:
@@ -107,6 +110,9 @@ def _register(lease: Lease, bundle: Bundle) -> None:
 
 
 def _cross_validate(lease: Lease, row: TrainingRun, folder: AnnotatedFolder, folds: int) -> None:
+    # Of a model that was trained elsewhere, only its bundle can tell what it has seen.
+    if row.start and len(unseen(folder, [serving.bundle(row.start)])) < len(folder):
+        raise InputError("bad_folds", f"{row.start} was trained on some of these slaps. Start from the recipe.")
     anonymous = [annotation for annotation in folder.annotations if not annotation.subject]
     splits = k_folds(folder.where(lambda annotation: bool(annotation.subject)), folds)
     for rest, held_out in splits[len(row.fold_figures) :]:

@@ -53,7 +53,7 @@ def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -
 
 def _model_needs(session: Session, batch: Batch) -> list[str]:
     """Nothing for the model in service, which may be another by the time that a worker takes the job."""
-    return serving.needs(session, serving.present(session, batch.model)) if batch.model else []
+    return serving.needs(session, batch.model) if batch.model else []
 
 
 def add(session: Session, batch: Batch, slap_ids: Sequence[int], kind: Kind = "segment") -> None:

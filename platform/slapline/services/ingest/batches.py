@@ -35,8 +35,12 @@ def create(
     for label, text in {"name": name.strip(), "request key": "-" if request_key is None else request_key}.items():
         if not 0 < len(text) <= MAX_NAME or not text.replace("\xa0", " ").isprintable():
             raise InputError("bad_name", f"A batch's {label} must be one line of 1 to {MAX_NAME} characters.")
+    earlier = select(Batch).where(Batch.agency_id == agency_id, Batch.request_key == request_key)
+    # Before the checks, since its model may have gone with an upgrade.
+    if request_key and (batch := session.scalar(earlier)):
+        return batch
     if model:
-        serving.stored(session, model)
+        serving.choose(session, model)
     if quality:
         _require_nfiq(session)
     added = insert(Batch).values(
@@ -50,7 +54,6 @@ def create(
         quality=quality,
         annotated=annotated,
     )
-    earlier = select(Batch).where(Batch.agency_id == agency_id, Batch.request_key == request_key)
     return session.scalar(added.on_conflict_do_nothing().returning(Batch)) or session.scalars(earlier).one()
 
 
@@ -116,7 +119,7 @@ def retry(session: Session, batch: Batch) -> None:
 def segment_again(session: Session, batch: Batch, model: str | None = None) -> None:
     """Replace each result that no person has checked, with `model` or else the one in service."""
     if model:
-        serving.stored(session, model)
+        serving.choose(session, model)
     locked = lock_unless_cancelled(session, batch.id)
     locked.model = model
     rework(session, locked, "segment")

@@ -22,7 +22,7 @@ from slapline.services.results import slaps
 from slapline.services.work import jobs
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch, File, FileOutcome
-from slapline.store.tables.datasets import DatasetItem
+from slapline.store.tables.datasets import Dataset, DatasetItem
 from slapline.store.tables.jobs import Job, JobState, Queue
 from slapline.store.tables.slaps import StoredSlap
 
@@ -69,6 +69,8 @@ def export(
     """
     own = [StoredSlap.agency_id == caller.agency_id, *([StoredSlap.batch_id == batch_id] if batch_id else [])]
     if dataset_id:
+        if dataset := session.get(Dataset, dataset_id):
+            datasets.require_frozen(dataset)
         # A slap with no subject may have been frozen with that of another agency's copy of it.
         other = aliased(StoredSlap)
         known = exists().where(other.agency_id == caller.agency_id, other.subject == DatasetItem.subject)

@@ -4,25 +4,45 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, delete, exists, func, insert, literal, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    case,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+    union,
+    union_all,
+    update,
+)
 from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by, distinct_on
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from slapline.results import Status
 from slapline.services.accounts.callers import tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
+from slapline.services.work import jobs
+from slapline.services.work.leases import Postponed
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import File
 from slapline.store.tables.datasets import Dataset, DatasetItem, ImportedAnnotation
-from slapline.store.tables.jobs import UNFINISHED, Job
+from slapline.store.tables.jobs import UNFINISHED, Job, Queue
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation, Schedule, TrainingRun
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
 from slapline.training import splits
 from slapline.training.splits import Part
 
+AT_ONCE = 20_000
+"""The most annotations that a request freezes by itself, in about a second."""
 SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_training))
 _IMAGE = func.concat(File.sha256, "/", StoredSlap.record)
+_CONFIRMED = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
+_CANDIDATES = (select(StoredSlap.id).where(_CONFIRMED), select(StoredSlap.id).join(ImportedAnnotation))
 
 
 def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
@@ -30,7 +50,6 @@ def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
 
     Of several copies of one image, the one annotated last counts, and takes another's subject if it has none.
     """
-    confirmed = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
     as_imported = ImportedAnnotation.slap_id.is_not(None) & or_(
         StoredSlap.reviewed_at.is_(None), StoredSlap.revision == 1
     )
@@ -43,15 +62,14 @@ def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
         ),
         capture=StoredSlap.capture,
         age_group=StoredSlap.age_group,
-        ppi=case((confirmed, func.to_jsonb(StoredSlap.ppi)), else_=ImportedAnnotation.entry["ppi"]),
+        ppi=case((_CONFIRMED, func.to_jsonb(StoredSlap.ppi)), else_=ImportedAnnotation.entry["ppi"]),
     )
     subject = func.coalesce(StoredSlap.subject, func.max(StoredSlap.subject).over(partition_by=_IMAGE))
-    candidates = select(StoredSlap.id).where(confirmed).union(select(ImportedAnnotation.slap_id))
     return (
         select(StoredSlap.id.label("slap_id"), _IMAGE.label("image"), subject.label("subject"), entry.label("entry"))
         .join(File, File.id == StoredSlap.file_id)
         .outerjoin(ImportedAnnotation)
-        .where(StoredSlap.id.in_(candidates), confirmed | as_imported, *which)
+        .where(StoredSlap.id.in_(union(*_CANDIDATES)), _CONFIRMED | as_imported, *which)
         .ext(distinct_on(_IMAGE))
         .order_by(_IMAGE, func.coalesce(StoredSlap.reviewed_at, StoredSlap.created_at).desc(), StoredSlap.id.desc())
     )
@@ -62,23 +80,60 @@ def _json(**members: Any) -> ColumnElement[Any]:
 
 
 def freeze(session: Session, name: str, batch_id: int | None = None) -> Dataset:
-    """Copy the annotations of the agencies that share them, or of one of their batches."""
+    """A dataset of the agencies that share their annotations, or of one of their batches.
+
+    A large one is left to a job, and is not `frozen` yet.
+    """
     dataset = Dataset(name=tidy_name(name))
     session.add(dataset)
     session.flush()
-    source = annotated(SHARED, *([StoredSlap.batch_id == batch_id] if batch_id else []))
-    copied = source.add_columns(literal(dataset.id), literal(Part.TRAIN.value))
-    session.execute(
-        insert(DatasetItem).from_select(["slap_id", "image", "subject", "entry", "dataset_id", "part"], copied)
+    candidates = union_all(*(each.where(*_taken(batch_id)) for each in _CANDIDATES))
+    if session.scalar(select(candidates.subquery()).offset(AT_ONCE).limit(1)):
+        dataset.job = jobs.enqueue(session, "freeze", Queue.CHORES, {"batch": batch_id})
+        session.flush()
+    else:
+        fill(session, dataset, batch_id)
+    return dataset
+
+
+def _taken(batch_id: int | None) -> list[ColumnElement[bool]]:
+    return [SHARED, StoredSlap.batch_id == batch_id] if batch_id else [SHARED]
+
+
+def fill(session: Session, dataset: Dataset, batch_id: int | None) -> None:
+    """Copy the annotations as they are at one instant, and split them."""
+    source = annotated(*_taken(batch_id)).subquery()
+    # A slap that is deleted meanwhile is left out, where it would otherwise break its foreign key.
+    still = aliased(StoredSlap)
+    copied = (
+        select(source, literal(dataset.id), literal(Part.TRAIN.value))
+        .join(still, still.id == source.c.slap_id)
+        .with_for_update(read=True, key_share=True, skip_locked=True, of=still)
     )
+    session.execute(insert(DatasetItem).from_select([*source.c.keys(), "dataset_id", "part"], copied))
     _split(session, dataset)
+    dataset.job = None
     if not dataset.slaps:
         raise ConflictError(
             "no_annotations",
             "There is nothing to put in a dataset. It takes imported or confirmed slaps, "
             "of agencies that share them for training.",
         )
-    return dataset
+
+
+def require_frozen(dataset: Dataset) -> None:
+    """For a request that needs the dataset's slaps now."""
+    if dataset.job and dataset.job.state in UNFINISHED:
+        raise ConflictError("not_frozen", f"{dataset.name} is still being frozen. Try again when it is.")
+    if dataset.job:
+        raise ConflictError("not_frozen", f"{dataset.name} could not be frozen. {dataset.job.error}")
+
+
+def await_frozen(dataset: Dataset) -> None:
+    """For a job, which can wait."""
+    if dataset.job and dataset.job.state in UNFINISHED:
+        raise Postponed("Its dataset is still being frozen.", 2)
+    require_frozen(dataset)
 
 
 def _split(session: Session, dataset: Dataset) -> None:
@@ -126,6 +181,8 @@ def remove(session: Session, dataset: Dataset) -> None:
     users = (TrainingRun.dataset_id, Evaluation.dataset_id, Schedule.last_dataset_id)
     if session.scalar(select(or_(*(exists().where(column == dataset.id) for column in users)))):
         raise ConflictError("dataset_in_use", "A run has used this dataset, so it stays as the record of that run.")
+    if dataset.job_id:
+        jobs.cancel(session, dataset.job_id)
     session.execute(delete(Dataset).where(Dataset.id == dataset.id))
 
 
@@ -143,7 +200,7 @@ def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -
     begun = TrainingRun.dataset_id.in_(datasets) & (Job.attempts > 0)
     runs = (
         select(TrainingRun.id)
-        .join(Job)
+        .join(TrainingRun.job)
         .where(Job.state.in_(UNFINISHED), TrainingRun.folds.is_(None), begun | TrainingRun.start.in_(models))
     )
     return [*models, *(f"the model of run {run}" for run in session.scalars(runs))]

@@ -32,7 +32,7 @@ def start(session: Session, dataset: Dataset, models: Sequence[str] = (), part: 
     names = list(dict.fromkeys([*models, serving.in_service(session)]))
     needed = needs(session, names)
     held_out = dataset_slaps.items(dataset.id, *dataset_slaps.unseen(session, part, names))
-    if not session.scalar(select(held_out.exists())):
+    if dataset.frozen and not session.scalar(select(held_out.exists())):
         where = f"The {part} part of {dataset.name}" if part else dataset.name
         raise ConflictError("nothing_held_out", f"{where} has no slap that these models were not trained on.")
     job = jobs.enqueue(session, "evaluate", Queue.EVALUATE, needs=needed)
@@ -44,6 +44,8 @@ def start(session: Session, dataset: Dataset, models: Sequence[str] = (), part: 
 
 def add_tool(session: Session, evaluation: Evaluation, file_name: str, content: bytes) -> None:
     """Have another tool's boxes scored too. The file calls the images what they were called when uploaded."""
+    if not evaluation.dataset.frozen:
+        raise ConflictError("not_frozen", "Another tool's boxes need a frozen dataset. Freeze a large one first.")
     slaps = dataset_slaps.items(evaluation.dataset_id).with_only_columns(StoredSlap.source, StoredSlap.id)
     ids = defaultdict(list)
     for source, slap_id in session.execute(slaps):
@@ -68,7 +70,16 @@ def needs(session: Session, models: Sequence[str]) -> list[str]:
     """What a worker must have to score these models. Refuses a name that is unknown."""
     if len(models) > MOST_MODELS:
         raise InputError("too_many_models", f"A report holds up to {MOST_MODELS} models, the one in service included.")
-    return sorted({need for name in models for need in ([NFSEG] if name == NFSEG else serving.needs(session, name))})
+    needed = {NFSEG}.intersection(models)
+    for name in set(models) - {NFSEG}:
+        serving.choose(session, name)
+        needed.update(serving.needs(session, name))
+    return sorted(needed)
+
+
+def present(session: Session, models: Sequence[str]) -> list[str]:
+    """The models that now answer to names that were accepted earlier, each once."""
+    return list(dict.fromkeys(name if name == NFSEG else serving.present(session, name) for name in models))
 
 
 def baselines(session: Session) -> list[str]:

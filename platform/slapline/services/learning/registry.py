@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DataError
 from sqlalchemy.orm import Session
@@ -23,10 +23,11 @@ from slapline.services.work import fleet
 from slapline.store import keys
 from slapline.store.database import Lock, transaction
 from slapline.store.staging import Staging, discard, staging
+from slapline.store.tables.batches import Batch
 from slapline.store.tables.datasets import Dataset
-from slapline.store.tables.jobs import Queue
+from slapline.store.tables.jobs import UNFINISHED, Job, Queue
 from slapline.store.tables.models import Model, Promotion
-from slapline.store.tables.runs import Evaluation
+from slapline.store.tables.runs import Evaluation, Schedule, TrainingRun
 from slapline.training.recipe import KINDS
 
 
@@ -76,7 +77,7 @@ def versions(session: Session) -> list[Version]:
 def get(session: Session, name: str) -> Version:
     if found := next((version for version in versions(session) if version.name == name), None):
         return found
-    raise NotFoundError("There is no such model. An earlier release's bundled model is not kept.")
+    raise NotFoundError("There is no such model. It may have been deleted, or have come with an earlier release.")
 
 
 def stage(staged: Staging, bundle: Bundle) -> dict[str, Any]:
@@ -182,3 +183,44 @@ def roll_back(session: Session, caller: Caller, name: str) -> None:
         raise ConflictError("nothing_to_undo", "No model was in service before this one.")
     audit.record(session, audit.Action.ROLLBACK, caller, target=f"model:{name}", restored=previous(session))
     latest.rolled_back_at = session.scalar(select(func.now()))
+
+
+def remove(session: Session, caller: Caller, name: str) -> None:
+    """Delete a model's weights. Results, runs, reports and the audit log keep its name."""
+    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    if get(session, name).origin == "bundled":
+        raise ConflictError("model_in_use", f"{name} comes with Slapline, and cannot be deleted.")
+    # This waits for whoever is choosing the model, so that their work is seen below.
+    key = session.scalar(select(Model.key).where(Model.name == name).with_for_update())
+    if use := _use(session, name):
+        raise ConflictError("model_in_use", f"{name} was not deleted. {use}")
+    session.execute(update(Batch).where(Batch.model == name).values(model=None))
+    session.execute(delete(Promotion).where(Promotion.model == name))
+    before = None
+    for promotion in reversed(session.scalars(serving.STANDING).all()):
+        if promotion.model == before:  # Rolling it back would now change nothing.
+            session.delete(promotion)
+        before = promotion.model
+    session.execute(delete(Model).where(Model.name == name))
+    discard(session, [key])
+    audit.record(session, audit.Action.DELETION, caller, target=f"model:{name}")
+
+
+def _use(session: Session, name: str) -> str | None:
+    """What still needs a model, as a sentence."""
+    if name == serving.in_service(session):
+        return "It is in service."
+    unfinished = exists().where(Job.state.in_(UNFINISHED))
+    scheduled = Schedule.options.contains({"start": name}) | Schedule.options.contains({"models": [name]})
+    users = {
+        "Batch": select(Batch.id).where(Batch.model == name, unfinished.where(Job.batch_id == Batch.id)),
+        "Run": select(TrainingRun.id).where(TrainingRun.start == name, unfinished.where(Job.id == TrainingRun.job_id)),
+        "Report": select(Evaluation.id).where(
+            Evaluation.models.contains([name]), unfinished.where(Job.id == Evaluation.job_id)
+        ),
+        "Schedule": select(Schedule.id).where(scheduled, Schedule.due_at.is_not(None)),
+    }
+    for kind, found in users.items():
+        if number := session.scalar(found.limit(1)):
+            return f"{kind} {number} still needs it."
+    return None

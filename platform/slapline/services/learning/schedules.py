@@ -116,9 +116,7 @@ def _fire(session: Session, schedule: Schedule, now: datetime) -> str:
         schedule.last_job_id = run.job_id
         return f"Started run {run.id}."
     part = schedule.options["part"]
-    models = [
-        name if name == evaluations.NFSEG else serving.present(session, name) for name in schedule.options["models"]
-    ]
+    models = evaluations.present(session, schedule.options["models"])
     evaluation = evaluations.start(session, dataset, models, part and Part(part))
     schedule.last_job_id = evaluation.job_id
     return f"Started evaluation {evaluation.id}."

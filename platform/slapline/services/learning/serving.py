@@ -33,7 +33,11 @@ def in_service(session: Session) -> str:
 
 
 def present(session: Session, chosen: str) -> str:
-    """A model that was once accepted and has no row came with a release. This release's stands in for it."""
+    """The model that now answers to a name that was accepted earlier.
+
+    One that has no row came with a release, and this release's stands in for it. `registry.remove` sees to it that
+    no work is left that names a deleted model.
+    """
     return chosen if session.get(Model, chosen) else bundled_name()
 
 
@@ -50,9 +54,15 @@ def stored(session: Session, name: str) -> Model | None:
     return model
 
 
+def choose(session: Session, name: str) -> Model | None:
+    """As `stored`, for work that is about to name the model. It cannot be deleted before this transaction ends."""
+    session.execute(select(Model.name).where(Model.name == name).with_for_update(read=True, key_share=True))
+    return stored(session, name)
+
+
 def needs(session: Session, name: str) -> list[str]:
     """What a worker must have to run a model."""
-    model = stored(session, name)
+    model = session.get(Model, name)
     return ["detectron2"] if model and model.kind != "crfseg-lite" else []
 
 

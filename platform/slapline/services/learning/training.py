@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from slapline.evaluation.folds import summarise
@@ -48,7 +48,7 @@ def checked_recipe(session: Session, options: Options) -> recipes.Recipe:
     if options.folds is not None and options.folds not in FOLDS:
         raise InputError("bad_folds", f"A cross-validation takes {FOLDS[0]} to {FOLDS[-1]} folds.")
     if options.start:
-        model = serving.stored(session, options.start)
+        model = serving.choose(session, options.start)
         if (model.kind if model else "crfseg-lite") != recipe["kind"]:
             raise InputError("bad_model", f"A {recipe['kind']} recipe cannot start from {options.start}.")
         if options.folds and model and model.lineage:
@@ -60,7 +60,7 @@ def checked_recipe(session: Session, options: Options) -> recipes.Recipe:
 
 def start(session: Session, dataset: Dataset, options: Options) -> TrainingRun:
     recipe = checked_recipe(session, options)
-    if not dataset.train and not options.folds:
+    if dataset.frozen and not dataset.train and not options.folds:
         raise ConflictError("nothing_to_train_on", f"All subjects of {dataset.name} are held out. It needs more.")
     needs = ["torch"] if recipe["kind"] == "crfseg-lite" else ["torch", "detectron2"]
     run = TrainingRun(
@@ -93,6 +93,19 @@ def cancel(session: Session, run: TrainingRun) -> None:
     # Cancelling has waited for any commit of the worker's, which may have named a newer checkpoint.
     session.refresh(run)
     replace_checkpoint(session, run, None)
+
+
+def take_up(session: Session, run: TrainingRun) -> None:
+    """Fit a run to this release, since an earlier one may have queued or begun it."""
+    run.recipe = recipes.load_recipe(run.recipe["kind"]) | run.recipe
+    run.start = run.start and serving.present(session, run.start)
+    bundled = serving.bundled_name()
+    by_recipe = run.recipe["kind"] == "crfseg-lite" and not run.recipe["from_scratch"]
+    if (run.start == bundled if run.start else by_recipe) and run.bundled != bundled:
+        # Fine-tuning ends by averaging with the first weights, which would ruin a checkpoint that grew from others.
+        replace_checkpoint(session, run, None)
+        session.execute(delete(LossPoint).where(LossPoint.run_id == run.id))
+        run.bundled, run.fold_figures, run.done, run.seconds_left = bundled, [], 0, None
 
 
 def replace_checkpoint(session: Session, run: TrainingRun, key: str | None) -> None:

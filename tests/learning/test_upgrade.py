@@ -1,0 +1,120 @@
+"""Work that names the bundled model of an earlier release."""
+
+import json
+
+import pytest
+from sqlalchemy import select, update
+
+from slapline.services.learning import registry, serving
+from slapline.services.operations import backups
+from slapline.store.database import transaction
+from slapline.store.tables.runs import TrainingRun
+from slapline.training import dispatch
+from slapline.training.recipe import load_recipe
+from slapline.training.run import Progress
+from slapline_web.app import create_app
+from slapline_workers.worker import Shift
+from tests.core.filling import assert_tidy, work
+from tests.learning.stock import ok, twin, zip_of
+from tests.releases.store import RELEASES
+from tests.web import site
+
+
+@pytest.fixture
+def upgrade(monkeypatch):
+    """Ships other weights from then on, and gives their name."""
+
+    def ship():
+        shipped = twin("next release")
+        monkeypatch.setattr(serving, "bundled", lambda: shipped)
+        monkeypatch.setattr(serving, "bundled_name", lambda: shipped.name)
+        return shipped.name
+
+    return ship
+
+
+def train_with(monkeypatch, trainer):
+    monkeypatch.setattr(dispatch, "train", trainer)
+    shift = Shift(["train"])
+    shift.worker.abilities = ["torch"]
+    return shift
+
+
+def test_a_queued_run_and_a_queued_report_take_the_new_weights(admin, batch, upgrade, monkeypatch):
+    old, other = serving.bundled_name(), ok(admin.post("models", data=zip_of(twin()), content_type="application/zip"))
+    ok(admin.post("runs", json={"start": old}))
+    ok(admin.post("evaluations", json={"models": [other["name"]]}))
+    new, starts = upgrade(), []
+    train_with(monkeypatch, lambda recipe, run: starts.append(run.start.name) or twin(1)).work()
+    run = ok(admin.get("runs/1"))
+    assert (run["state"], run["start"], starts) == ("done", new, [new])
+    assert ok(admin.get(f"models/{run['model']}"))["parent"] == new
+    ok(admin.post(f"evaluations/{run['evaluation']}/cancel"))
+    work("evaluate")
+    report = ok(admin.get("evaluations/1"))
+    assert report["models"] == [other["name"], new]
+    assert report["headlines"].keys() == {other["name"], new}
+
+
+@pytest.mark.parametrize(
+    ("start", "resumes"), [("the recipe's", False), ("bundled", False), ("uploaded", True), ("from scratch", True)]
+)
+def test_an_interrupted_run_resumes_only_from_the_weights_that_it_began_with(
+    admin, batch, upgrade, monkeypatch, start, resumes
+):
+    uploaded = ok(admin.post("models", data=zip_of(twin()), content_type="application/zip"))["name"]
+    options = {
+        "bundled": {"start": serving.bundled_name()},
+        "uploaded": {"start": uploaded},
+        "from scratch": {"recipe": "crfseg-lite-scratch"},
+    }
+    ok(admin.post("runs", json=options.get(start, {})))
+    found = []
+
+    def interrupted(recipe, run):
+        found.append((run.checkpoint.exists(), len(ok(admin.get("runs/1/losses")))))
+        run.on_progress(Progress(1, 0.5, 1, {"box": 1.0}))
+        run.checkpoint.write_bytes(b"weights")
+        run.on_checkpoint(run.checkpoint)
+        shift.stopping.set()
+        run.on_progress(Progress(2, 0.6, 1, {"box": 1.0}))
+
+    shift = train_with(monkeypatch, interrupted)
+    for attempt in range(3):
+        if attempt == 1:
+            upgrade()
+        shift.stopping.clear()
+        shift.work()
+    assert found == [(False, 0), (resumes, int(resumes)), (True, 1)]
+    assert_tidy()
+
+
+def test_a_repeated_request_finds_its_batch_though_the_model_has_gone(admin, upgrade):
+    request = {"name": "Day", "model": serving.bundled_name(), "request_key": "day"}
+    first = ok(admin.post("batches", json=request))
+    upgrade()
+    assert ok(admin.post("batches", json=request))["id"] == first["id"]
+
+
+def test_the_first_releases_instance_goes_on_under_other_weights(servers, upgrade, monkeypatch):
+    stored = json.loads((RELEASES / "0.1.0/expected.json").read_text())
+    old, new, recipes = "crfseg-lite-3a05b0b5", upgrade(), []
+    with servers.clean_store("template0"):
+        backups.restore(RELEASES / "0.1.0/backup")
+        admin = site.signed_in(create_app(), 1, "platform_admin")
+        with transaction() as session:
+            session.execute(update(TrainingRun).values(start=old))
+        assert old in admin.get(f"/slaps/{stored['slap']}").text
+        assert old in admin.get("/evaluations/1").text
+        for path in ("/models", f"/models/{stored['model']}", "/evaluations", "/runs/1", "/schedules", "/dashboard"):
+            assert admin.get(path).status_code == 200, path
+
+        assert ok(admin.post(f"/api/v1/models/{stored['model']}/roll-back"))["name"] == new
+        with transaction() as session:
+            assert "has not been scored" in registry.objection(session, registry.get(session, stored["model"]))
+
+        train_with(monkeypatch, lambda recipe, run: recipes.append(recipe) or twin(1)).work()
+        assert recipes[0].keys() >= load_recipe("crfseg-lite").keys()
+        with transaction() as session:
+            run = session.scalars(select(TrainingRun)).one()
+        assert (run.job.state, run.start) == ("done", new)
