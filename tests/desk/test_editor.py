@@ -222,7 +222,7 @@ def test_activity_renews_holds_and_notices_a_lost_one(batch, page, open_queue):
 
     def holder(slap_id):
         with transaction() as session:
-            return {row.id: name for row, name in review.head(session, batch.agency_id, None, None, 9)}[slap_id]
+            return {row.id: name for row, name in review.page(session, batch.agency_id, None, None, None, 9)}[slap_id]
 
     with transaction() as session:
         lapsed = update(Hold).where(Hold.slap_id.in_([first, second]))

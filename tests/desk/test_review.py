@@ -58,6 +58,21 @@ def test_queue_is_least_confident_first_and_filters(batch, examiner):
     assert [claim(examiner), claim(examiner, skip=[c]), claim(examiner, reason="cut_off", skip=[c, a])] == [c, d, None]
 
 
+def test_paging_through_the_queue_misses_nothing_while_it_is_reviewed(batch, examiner):
+    confidences = [1 / 3, 1e-7, 1 / 3, 0.7, 1 / 3, 0.0, 1 / 3]
+    ids = plant(batch, {str(number): doubtful(confidence) for number, confidence in enumerate(confidences)})
+    listed, query = [], {"limit": 2}
+    while True:
+        page = examiner.get("/api/v1/review/queue", query_string=query).json
+        listed += [item["id"] for item in page["items"]]
+        if page["next"] is None:
+            break
+        query["after"] = page["next"]
+        if len(listed) == 4:
+            assert save(examiner, listed[-1], answer()).status_code == 201
+    assert listed == [slap_id for _, slap_id in sorted(zip(confidences, ids, strict=True))]
+
+
 def test_examiners_who_claim_at_once_never_share_a_slap(batch):
     ids = plant(batch, {str(number): doubtful() for number in range(24)})
 
@@ -124,7 +139,7 @@ def test_correction_recuts_crops_keeps_history_and_feeds_training(batch, examine
     assert np.array_equal(crop, pixels("a")[90:190, 120:180]) and round(ppi) == 1000
     assert slaps_of(batch)[0].absent == [8, 10]
     assert (current(batch).ok, current(batch).review) == (1, 0)
-    assert examiner.get("/api/v1/review/queue").json == {"waiting": 0, "reasons": {}, "items": []}
+    assert examiner.get("/api/v1/review/queue").json == {"waiting": 0, "reasons": {}, "items": [], "next": None}
 
     assert save(examiner, slap_id, answer(2, fingers, "left")).json["verdict"] == "confirmed"
     first = examiner.get(f"/api/v1/slaps/{slap_id}/corrections").json["items"][-1]

@@ -57,6 +57,7 @@ ROUTES = {
     "POST /batches/<int:batch_id>/segment": UPLOADER,
     "GET /slaps/<int:slap_id>": UPLOADER,
     "GET /api/v1/me": UPLOADER,
+    "PUT /api/v1/me/password": uploader(json={"current": "wrong", "password": "a different password"}),
     "GET /api/v1/agencies": PLATFORM,
     "POST /api/v1/agencies": PLATFORM,
     "GET /api/v1/agencies/<int:agency_id>": ADMIN,

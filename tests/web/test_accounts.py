@@ -78,6 +78,13 @@ def test_the_settings_form_saves_all_but_an_agency_admins_own_quota(app, agency_
     assert saved["share_for_training"] is True and saved["quota_bytes"] is None
 
 
+def test_a_quota_that_the_form_cannot_show_does_not_lock_an_agency_admin_out(app, agency_id):
+    signed_in(app, agency_id, "platform_admin").patch(f"/api/v1/agencies/{agency_id}", json={"quota_bytes": 1})
+    admin = signed_in(app, agency_id, "agency_admin")
+    form = {"name": "Bureau", "quota": "1e-09", "csrf_token": admin.csrf}
+    assert admin.post(f"/agencies/{agency_id}", data=form).status_code == 303
+
+
 def test_a_threshold_that_is_no_number_is_refused(app, agency_id):
     admin = signed_in(app, agency_id, "agency_admin")
     admin.post(f"/agencies/{agency_id}", data={"name": "Bureau", "review_threshold": "nan", "csrf_token": admin.csrf})

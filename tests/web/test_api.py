@@ -127,6 +127,11 @@ def test_a_request_that_is_cut_short_stores_no_part_of_a_file(api, batch):
     assert api.get(batch).json["counts"]["files"] == 0
 
 
+def test_a_file_whose_name_breaks_the_form_is_refused_and_not_dropped(api, batch):
+    body, content_type = encode_multipart_formdata([("files", (name, b"x")) for name in ("a.png", "b\\")])
+    assert api.post(f"{batch}/files", data=body, content_type=content_type).json["error"]["code"] == "no_files"
+
+
 def test_tus_discovery_and_termination(api, batch):
     assert api.options(f"{batch}/uploads").headers["Tus-Extension"] == "creation,termination"
     upload = announce(api, batch, "a.zip", 10)
@@ -151,6 +156,20 @@ def test_every_refusal_has_the_one_format(api, request_, status, code):
     answer = api.open("/api/v1/batches", **{"method": "POST", **request_})
     assert (answer.status_code, answer.json["error"]["code"]) == (status, code)
     assert answer.json["error"].keys() == {"code", "message", "details"}
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ('{"models": ["a\\u0000"]}', "bad_text"),
+        ('{"boxes": {"name": "a.csv", "text": "\\ud800"}}', "bad_text"),
+        ("[" * 100_000, "bad_json"),
+    ],
+    ids=["nul", "surrogate", "deep"],
+)
+def test_a_route_that_takes_large_json_checks_it_like_any_other(app, agency_id, body, code):
+    admin = signed_in(app, agency_id, "platform_admin")
+    assert admin.post("/api/v1/evaluations", data=body, content_type="application/json").json["error"]["code"] == code
 
 
 def test_names_stay_text_in_pages(app, agency_id, api):

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from slapline.fingers import Hand
+from slapline.formats.names import clean_name
 from tests.instances import wait_for
 from tests.web.browsing import drop, sign_in, watch
 from tests.web.relay import relay_to, restart_web
@@ -66,6 +67,20 @@ def test_dropped_slaps_come_back_with_boxes_labels_and_crops_for_their_agency_al
     assert {page.goto(url).status for url in private} == {404}
     page.goto(f"{live.url}/batches")
     expect(page.get_by_text("No batches yet")).to_be_visible()
+
+
+def test_odd_names_and_declared_fingers_arrive_as_they_were_given(page, live):
+    names = ['say "when".png', "100%22 é.png", "two\nlines.png", "ends in\\", "last.png"]
+    sign_in(page, live)
+    page.get_by_text("Absent fingers", exact=True).click()
+    page.get_by_label("Left ring").check()
+    page.get_by_label("Right thumb").check()
+    page.locator("#files").set_input_files([{"name": name, "mimeType": "image/png", "buffer": b"x"} for name in names])
+    page.wait_for_url("**/batches/*")
+    expect_finished(page, len(names))
+    batch = page.url.replace("/batches", "/api/v1/batches")
+    assert page.request.get(batch).json()["absent"] == [1, 9]
+    assert {file["name"] for file in page.request.get(f"{batch}/files").json()["items"]} == set(map(clean_name, names))
 
 
 def test_the_sample_slaps(page, live):

@@ -9,7 +9,7 @@ from slapline.store.tables.accounts import Agency, PasswordAttempt, Role, SignIn
 from slapline.store.tables.audit import AuditEvent
 from slapline_web.app import create_app
 from tests.conftest import configured
-from tests.web.site import PASSWORD, csrf_of, signed_in
+from tests.web.site import PASSWORD, bearer, csrf_of, signed_in
 
 
 def post(client, path, **fields):
@@ -128,11 +128,30 @@ def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(app, clie
     other = app.test_client()
     post(other, "/sign-in", name="zoë@example.org", password=PASSWORD)
     new = {"password": "a different password", "again": "a different password"}
-    assert post(client, "/account", current="wrong", **new).status_code == 422
+    refused = post(client, "/account", current="wrong", **new)
+    assert refused.status_code == 422 and "The current password is wrong" in refused.text
     assert is_in(other)
     assert post(client, "/account", current=PASSWORD, **new).status_code == 303
     assert is_in(client) and not is_in(other)
     assert post(other, "/sign-in", name="zoë@example.org", password=PASSWORD).status_code == 422
+
+
+def test_a_token_changes_its_issuers_password_if_it_knows_the_old_one(app, client, api, monkeypatch):
+    monkeypatch.setattr(passwords, "TRIES_PER_NAME", 2)
+    issued = client.post("/api/v1/tokens", json={"name": "script"}, headers={"X-CSRFToken": csrf_of(client)})
+    token, new = bearer(app, issued.json["secret"]), "a different password"
+
+    def refusal(caller, current, password=new):
+        answer = caller.put("/api/v1/me/password", json={"current": current, "password": password})
+        return None if answer.status_code == 204 else answer.json["error"]["code"]
+
+    assert refusal(api, PASSWORD) == "no_user"
+    assert refusal(token, PASSWORD, "short") == "weak_password"
+    assert is_in(client)
+    assert refusal(token, PASSWORD) is None
+    assert is_in(token) and not is_in(client)
+    assert post(client, "/sign-in", name="zoë@example.org", password=new).status_code == 303
+    assert [refusal(token, "wrong") for _ in range(3)] == ["wrong_password", "wrong_password", "too_many_tries"]
 
 
 def test_a_reset_ends_the_password_and_the_sessions(app, agency_id, client):

@@ -10,7 +10,7 @@ from slapline.services.accounts import sign_ins, tokens
 from slapline.services.accounts.callers import Caller
 from slapline.services.ingest import batches
 from slapline.services.results import slaps
-from slapline.store.tables.accounts import Role
+from slapline.store.tables.accounts import Role, User
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 from slapline_web.context import db
@@ -57,6 +57,14 @@ def own_slap(slap_id: int) -> StoredSlap:
 def may_open(endpoint: str) -> bool:
     """Whether a link to `endpoint` would work for the caller."""
     return caller().has(least_role(current_app.view_functions[endpoint]) or Role.UPLOADER)
+
+
+def sign_in_as(user: User) -> None:
+    """Gives this browser a new session, and commits."""
+    secret = sign_ins.start(db(), user, request.remote_addr or "")
+    db().commit()
+    session.clear()
+    session[SIGN_IN_KEY] = secret
 
 
 def install(app: Flask) -> None:

@@ -12,13 +12,13 @@ from marshmallow import Schema, fields, validate
 PAGE_SIZE = 50
 
 Item = TypeVar("Item")
-Fetch = Callable[[int | None, int], Sequence[Item]]
+Fetch = Callable[[Any, int], Sequence[Item]]
 """A service's `page`, with all but `after` and `limit` given."""
 
 
 class Page(TypedDict, Generic[Item]):
     items: Sequence[Item]
-    next: int | None
+    next: Any
 
 
 class PageQuery(Schema):
@@ -41,10 +41,10 @@ def page_of(item: type[Schema]) -> type[Schema]:
     return type(f"{item.__name__.removesuffix('Schema')}Page", (Schema,), members)
 
 
-def paged(fetch: Fetch[Item], after: int | None, limit: int) -> Page[Item]:
+def paged(fetch: Fetch[Item], after: Any, limit: int, key: Callable[[Item], Any] = attrgetter("id")) -> Page[Item]:
     """It asks for one row more, which shows whether there is another page."""
     rows = fetch(after, limit + 1)
-    return {"items": rows[:limit], "next": attrgetter("id")(rows[limit - 1]) if len(rows) > limit else None}
+    return {"items": rows[:limit], "next": key(rows[limit - 1]) if len(rows) > limit else None}
 
 
 def page_url(after: int | None) -> str:

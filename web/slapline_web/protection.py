@@ -31,11 +31,11 @@ class _Request(Request):
         return SpooledTemporaryFile(uploads.PIECE_BYTES)
 
 
-def takes_bytes(limit: int) -> Callable[[View], View]:
-    """Lets a view take a larger body than MAX_CONTENT_LENGTH."""
+def takes_bytes(limit: int, *, files: bool = True) -> Callable[[View], View]:
+    """Lets a view take a larger body than MAX_CONTENT_LENGTH. One that takes `files` reads the body itself."""
 
     def mark(view: View) -> View:
-        vars(view)["most_bytes"] = limit
+        vars(view).update(most_bytes=limit, takes_files=files)
         return view
 
     return mark
@@ -48,16 +48,19 @@ def install(app: Flask) -> None:
     app.after_request(_add_headers)
 
 
-def _apply_limit(endpoint: str | None, _values: object) -> None:
-    if endpoint and (limit := vars(current_app.view_functions[endpoint]).get("most_bytes")):
+def _marked(name: str) -> Any:
+    return request.endpoint and vars(current_app.view_functions[request.endpoint]).get(name)
+
+
+def _apply_limit(_endpoint: str | None, _values: object) -> None:
+    if limit := _marked("most_bytes"):
         request.max_content_length = limit
 
 
 def _refuse_unstorable_text() -> None:
     """Postgres holds neither a NUL nor half a surrogate pair, so no view has to think of them."""
     pending: list[object] = [request.path, *request.args.listvalues()]
-    # A view that takes files reads its body itself, once it holds no transaction open.
-    if request.max_content_length == current_app.config["MAX_CONTENT_LENGTH"]:
+    if not _marked("takes_files"):
         pending += request.form.listvalues()
         try:
             pending.append(json.loads(request.data) if request.is_json and request.data else None)

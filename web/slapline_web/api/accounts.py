@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+from flask import request
 from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
-from slapline.services.accounts import agencies, tokens, users
+from slapline.services.accounts import agencies, passwords, tokens, users
 from slapline.services.accounts.callers import LONGEST_NAME, Caller
 from slapline.store.tables.accounts import Agency, Role, Token, User
 from slapline_web.access import allow, caller
@@ -23,6 +24,11 @@ class CallerSchema(Schema):
     role = fields.Enum(Role, by_value=True)
     agency_id = fields.Integer()
     agency_name = fields.String()
+
+
+class NewPasswordSchema(Schema):
+    current = fields.String(required=True)
+    password = fields.String(required=True, metadata={"description": f"At least {passwords.SHORTEST} characters."})
 
 
 class NewAgencySchema(Schema):
@@ -81,6 +87,19 @@ class IssuedSchema(Schema):
 def me() -> Caller:
     """Who is calling"""
     return caller()
+
+
+@blueprint.route("/me/password", methods=["PUT"])
+@allow(Role.UPLOADER)
+@blueprint.arguments(NewPasswordSchema, as_kwargs=True)
+@blueprint.response(204)
+def change_password(current: str, password: str) -> None:
+    """Change your password
+
+    With a token, it is that of the user who issued the token. All their sessions end, and their tokens go on.
+    """
+    passwords.change(db(), caller(), current, password, request.remote_addr or "")
+    db().commit()
 
 
 @blueprint.route("/agencies")

@@ -69,7 +69,7 @@ def index(after: int | None, limit: int) -> Page[Evaluation]:
 
 @blueprint.route("/evaluations", methods=["POST"])
 @allow(Role.PLATFORM_ADMIN)
-@takes_bytes(BOXES_BYTES)
+@takes_bytes(BOXES_BYTES, files=False)
 @blueprint.arguments(NewEvaluationSchema, as_kwargs=True)
 @blueprint.response(201, EvaluationSchema)
 def start(dataset: int | None, models: list[str], part: Part | None, boxes: dict[str, Any] | None) -> Evaluation:

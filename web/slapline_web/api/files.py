@@ -58,8 +58,9 @@ def send(batch_id: int) -> Page[File]:
     batch = own_batch(batch_id)
     db().commit()
     sent = [(file.filename or "", file.stream) for _, file in request.files.items(multi=True)]
-    if not sent:
-        raise InputError("no_files", "The request holds no file. Send multipart/form-data, each part with a filename.")
+    # A part whose filename cannot be parsed arrives as a plain field, and must not be passed over in silence.
+    if not sent or "files" in request.form:
+        raise InputError("no_files", "Send the files as multipart/form-data, each part with a well-formed filename.")
     return {"items": uploads.receive(batch, sent), "next": None}
 
 

@@ -1,6 +1,7 @@
 """The review queue and corrections. The editor uses nothing else."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from flask import url_for
@@ -18,7 +19,7 @@ from slapline_web.access import allow, caller, own_batch, own_slap
 from slapline_web.api.fields import ID
 from slapline_web.api.slaps import ReasonSchema
 from slapline_web.context import db
-from slapline_web.paging import PAGE_SIZE
+from slapline_web.paging import PageQuery, paged
 from slapline_web.viewing import record_view
 
 blueprint = Blueprint("api_review", __name__, description="The review queue and corrections.")
@@ -32,8 +33,23 @@ class QueueFilter(Schema):
     batch = fields.Integer(load_default=None, validate=ID)
 
 
-class QueueQuery(QueueFilter):
-    limit = fields.Integer(load_default=PAGE_SIZE, validate=validate.Range(1, 500))
+class _Place(fields.Field[tuple[float, int]]):
+    """A `review.place`, as text."""
+
+    def _serialize(self, value: tuple[float, int] | None, *_: Any, **__: Any) -> str | None:
+        return None if value is None else f"{value[0]}_{value[1]}"
+
+    def _deserialize(self, value: str, *_: Any, **__: Any) -> tuple[float, int]:
+        confidence, _mark, slap_id = value.partition("_")
+        return fields.Float().deserialize(confidence), fields.Integer(validate=ID).deserialize(slap_id)
+
+
+class QueueQuery(QueueFilter, PageQuery):
+    after = _Place(  # type: ignore[assignment]
+        load_default=None,
+        allow_none=False,
+        metadata={"type": "string", "description": "The `next` of the page before."},
+    )
 
 
 class QueuedSlapSchema(Schema):
@@ -49,6 +65,7 @@ class ReviewQueueSchema(Schema):
     waiting = fields.Integer()
     reasons = fields.Dict(fields.String(), fields.Integer(), metadata={"description": "Slaps by reason."})
     items = fields.List(fields.Nested(QueuedSlapSchema))
+    next = _Place(metadata={"type": ["string", "null"], "description": "Null on the last page."})
 
 
 class ClaimRequestSchema(QueueFilter):
@@ -156,17 +173,16 @@ def _held(row: StoredSlap, hold: Hold) -> dict[str, Any]:
 @allow(Role.EXAMINER)
 @blueprint.arguments(QueueQuery, location="query", as_kwargs=True)
 @blueprint.response(200, ReviewQueueSchema)
-def queue(reason: str | None, batch: int | None, limit: int) -> dict[str, Any]:
-    """The front of the queue, least confident first
-
-    To list every slap in doubt, page through a batch's results with `status=review`.
-    """
+def queue(reason: str | None, batch: int | None, after: tuple[float, int] | None, limit: int) -> dict[str, Any]:
+    """List the queue, least confident first"""
     agency_id, batch_id = caller().agency_id, batch and own_batch(batch).id
-    front = review.head(db(), agency_id, reason, batch_id, limit)
+    fetch = partial(review.page, db(), agency_id, reason, batch_id)
+    page = paged(fetch, after, limit, key=lambda item: review.place(item[0]))
     return {
         "waiting": review.waiting(db(), agency_id, reason, batch_id),
         "reasons": review.reasons(db(), agency_id, batch_id),
-        "items": [vars(row) | {"held_by": holder} for row, holder in front],
+        "items": [vars(row) | {"held_by": holder} for row, holder in page["items"]],
+        "next": page["next"],
     }
 
 

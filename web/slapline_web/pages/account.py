@@ -1,15 +1,15 @@
 """A user's own account."""
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import PasswordField
 from wtforms.validators import InputRequired
 
 from slapline.services.accounts import passwords
 from slapline.store.tables.accounts import Role
-from slapline_web.access import allow, caller
+from slapline_web.access import allow, caller, sign_in_as
 from slapline_web.context import db
-from slapline_web.pages.sign_in import NewPasswordForm, sign_in_as
+from slapline_web.pages.sign_in import NewPasswordForm
 
 blueprint = Blueprint("account", __name__)
 
@@ -21,13 +21,9 @@ class ChangePasswordForm(NewPasswordForm):
 @blueprint.route("/account", methods=["GET", "POST"])
 @allow(Role.UPLOADER)
 def show() -> ResponseReturnValue:
-    if caller().user_id is None:
-        abort(403, "A token has no password.")
     form = ChangePasswordForm()
     if form.validate_on_submit():
-        user = passwords.check(db(), caller().name, form.current.data, request.remote_addr or "")
-        passwords.replace(db(), user, form.password.data)
-        sign_in_as(user)
+        sign_in_as(passwords.change(db(), caller(), form.current.data, form.password.data, request.remote_addr or ""))
         flash("Your password is changed, and your other browsers are signed out.")
         return redirect(url_for(".show"), 303)
     return render_template("accounts/account.html", form=form)

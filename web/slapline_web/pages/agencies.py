@@ -77,6 +77,8 @@ def show(agency_id: int) -> ResponseReturnValue:
     form = SettingsForm(obj=agency, quota=agency.quota_bytes and agency.quota_bytes / GIGABYTE)
     sets_quota = caller().has(Role.PLATFORM_ADMIN)
     form.quota.render_kw = {"readonly": not sets_quota, "placeholder": f"{settings().quota_bytes / GIGABYTE:.0f}"}
+    if not sets_quota:
+        form.quota.validators = [Optional()]
     if form.validate_on_submit():
         changes = agencies.Changes(
             name=form.name.data,

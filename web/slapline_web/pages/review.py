@@ -29,7 +29,7 @@ def queue() -> str:
         batch=batch,
         total=review.waiting(db(), agency_id, None, which["batch"]),
         reasons=review.reasons(db(), agency_id, which["batch"]),
-        front=review.head(db(), agency_id, reason, which["batch"], _SHOWN),
+        front=review.page(db(), agency_id, reason, which["batch"], None, _SHOWN),
         result_of=slaps.result_of,
     )
 

@@ -10,8 +10,8 @@ from wtforms.validators import DataRequired, EqualTo, InputRequired, Length
 
 from slapline.results import InputError
 from slapline.services.accounts import passwords, sign_ins
-from slapline.store.tables.accounts import Role, User
-from slapline_web.access import SIGN_IN_KEY, allow, caller, public
+from slapline.store.tables.accounts import Role
+from slapline_web.access import SIGN_IN_KEY, allow, caller, public, sign_in_as
 from slapline_web.context import db
 from slapline_web.errors import problem_of
 
@@ -42,13 +42,6 @@ class NewPasswordForm(FlaskForm):  # type: ignore[misc]
 
 class RedeemForm(NewPasswordForm):
     code = StringField("Code", [DataRequired()], description="The part of your link after the #.")
-
-
-def sign_in_as(user: User) -> None:
-    secret = sign_ins.start(db(), user, request.remote_addr or "")
-    db().commit()
-    session.clear()
-    session[SIGN_IN_KEY] = secret
 
 
 @blueprint.route("/sign-in", methods=["GET", "POST"])

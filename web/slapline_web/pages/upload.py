@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from wtforms import BooleanField, Form, IntegerField, SelectChoice, SelectField, StringField
+from wtforms import BooleanField, Form, IntegerField, SelectChoice, SelectField, SelectMultipleField, StringField
 from wtforms.validators import Length, NumberRange
 
-from slapline.fingers import Hand
+from slapline.fingers import POSITIONS, Hand, position_name
 from slapline.formats.limits import PPI_RANGE
 from slapline.services.ingest import batches
 from slapline.store.tables.accounts import Role
@@ -27,6 +27,11 @@ class OptionsForm(Form):  # type: ignore[misc]
             *(SelectChoice(hand.value, hand.capitalize()) for hand in Hand),
         ],
         description="A slap that clearly shows another hand goes to review.",
+    )
+    absent = SelectMultipleField(
+        "Absent fingers",
+        choices=[SelectChoice(str(position), position_name(position).capitalize()) for position in POSITIONS],
+        description="Those that every slap of the batch lacks, as when it is one person's.",
     )
     ppi = IntegerField("Resolution, in ppi", [NumberRange(*PPI_RANGE)], render_kw={"placeholder": "From each file"})
     quality = BooleanField("Score each finger with NFIQ 2", description="This takes several times as long.")

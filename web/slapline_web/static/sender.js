@@ -9,8 +9,8 @@ const RETRY_MS = 1500;
 
 const identity = ({ name, file }) => `${file.size}:${file.lastModified}:${name}`;
 const passes = (status) => status === 0 || status === 408 || status === 429 || status > 500;
-// In a form, "%22" stands for a quotation mark and cannot stand for itself.
-const needsTus = ({ name, file }) => file.size > PIECE_BYTES || name.includes("%22");
+// A form cannot carry every name: a backslash escapes, "%22" stands for a quotation mark, and line breaks are rewritten.
+const needsTus = ({ name, file }) => file.size > PIECE_BYTES || /%22|[\\\r\n]/.test(name);
 
 /** Takes items of the form {name, file}. The page reads its public fields. */
 export class Sender {

@@ -22,6 +22,7 @@ async function start() {
         request_key: requestKey,
         name: form.get("name").trim() || options.elements.name.placeholder,
         hand: form.get("hand") || null,
+        absent: form.getAll("absent").map(Number),
         ppi: Number(form.get("ppi")) || null,
         quality: form.has("quality"),
       });

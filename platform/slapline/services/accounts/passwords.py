@@ -13,7 +13,8 @@ from sqlalchemy.orm import Session
 from slapline.results import InputError
 from slapline.services.accounts import audit, users
 from slapline.services.accounts.callers import Caller, digest, new_secret
-from slapline.store.tables.accounts import PasswordAttempt, User
+from slapline.services.errors import ConflictError
+from slapline.store.tables.accounts import PasswordAttempt, Token, User
 
 SHORTEST = 12
 WINDOW = timedelta(minutes=15)
@@ -31,6 +32,34 @@ class TooManyTriesError(InputError):
 
 def check(session: Session, name: str, password: str, address: str) -> User:
     """The user with this name and password. It commits, because a refusal must be remembered."""
+    if user := _find(session, name, password, address):
+        return user
+    raise InputError("wrong_password", "The name or the password is wrong.")
+
+
+def change(session: Session, caller: Caller, current: str, password: str, address: str) -> User:
+    """Of the caller or, for a token, of the user who issued it. A wrong `current` counts as a failed sign-in."""
+    user_id = caller.user_id if caller.token_id is None else session.get_one(Token, caller.token_id).issuer_id
+    if user_id is None:
+        raise ConflictError("no_user", "This token was issued at the command line, so it has no user and no password.")
+    user = _find(session, session.get_one(User, user_id).name, current, address)
+    if user is None:
+        raise InputError("wrong_password", "The current password is wrong.")
+    replace(session, user, password)
+    return user
+
+
+def redeem(session: Session, code: str, password: str) -> User:
+    """Sets the password of the user whose reset link holds `code`."""
+    query = select(User).where(User.reset_digest == digest(code), User.reset_expires_at > func.now(), ~User.disabled)
+    user = session.scalar(query.with_for_update())
+    if user is None:
+        raise InputError("dead_link", "This link has expired or has been used. Ask an admin for a new one.")
+    replace(session, user, password)
+    return user
+
+
+def _find(session: Session, name: str, password: str, address: str) -> User | None:
     user = users.find(session, name)
     _count_attempt(session, digest(users.sign_in_name(name)), address)
     stored = user.password_hash if user and not user.disabled else None
@@ -47,17 +76,7 @@ def check(session: Session, name: str, password: str, address: str) -> User:
         address=address,
     )
     session.commit()
-    raise InputError("wrong_password", "The name or the password is wrong.")
-
-
-def redeem(session: Session, code: str, password: str) -> User:
-    """Sets the password of the user whose reset link holds `code`."""
-    query = select(User).where(User.reset_digest == digest(code), User.reset_expires_at > func.now(), ~User.disabled)
-    user = session.scalar(query.with_for_update())
-    if user is None:
-        raise InputError("dead_link", "This link has expired or has been used. Ask an admin for a new one.")
-    replace(session, user, password)
-    return user
+    return None
 
 
 def replace(session: Session, user: User, password: str) -> None:

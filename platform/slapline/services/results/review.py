@@ -6,7 +6,7 @@ Whoever takes a hold, or saves a slap, first locks the slap's row.
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, exists, func, select
+from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import Session
 
@@ -49,13 +49,25 @@ def waiting(session: Session, agency_id: int, reason: str | None = None, batch_i
     return int(session.scalar(select(func.sum(Batch.review)).where(_batches(agency_id, batch_id))) or 0)
 
 
-def head(
-    session: Session, agency_id: int, reason: str | None, batch_id: int | None, limit: int
+def page(
+    session: Session,
+    agency_id: int,
+    reason: str | None,
+    batch_id: int | None,
+    after: tuple[float, int] | None,
+    limit: int,
 ) -> Sequence[tuple[StoredSlap, str | None]]:
-    """The slaps at the front of the queue, each with the name of whoever holds it."""
+    """The slaps that follow the `place` given as `after`, each with the name of whoever holds it."""
     holder = select(Hold.holder_name).where(Hold.slap_id == StoredSlap.id, _LIVE).scalar_subquery()
     found = select(StoredSlap, holder).where(*_queue(agency_id, reason, batch_id))
+    if after is not None:
+        found = found.where(tuple_(*_LEAST_SURE_FIRST) > after)
     return [(row, name) for row, name in session.execute(found.order_by(*_LEAST_SURE_FIRST).limit(limit))]
+
+
+def place(row: StoredSlap) -> tuple[float, int]:
+    """Where a slap stands in the queue. Unlike its id alone, this keeps its meaning once the slap has been reviewed."""
+    return row.confidence, row.id
 
 
 def claim(
