@@ -23,8 +23,13 @@ _OURS = sorted(Base.metadata.tables)
 
 _OUR_OIDS = "SELECT to_regclass(name) FROM unnest(:tables) AS name"
 _TRIGGERS = text(
-    "SELECT tgrelid::regclass::text AS owner, tgname AS name, tgfoid::regprocedure::text AS function, "
-    f"tgenabled = 'A' AS always FROM pg_trigger WHERE NOT tgisinternal AND tgrelid IN ({_OUR_OIDS})"
+    "SELECT tgrelid::regclass::text AS owner, tgname AS name, tgenabled = 'A' AS always FROM pg_trigger "
+    f"WHERE NOT tgisinternal AND tgrelid IN ({_OUR_OIDS})"
+).bindparams(tables=_OURS)
+# Those that our triggers and indexes call.
+_FUNCTIONS = text(
+    "SELECT DISTINCT refobjid::regprocedure::text FROM pg_depend WHERE refclassid = 'pg_proc'::regclass "
+    f"AND objid IN (SELECT objid FROM pg_depend WHERE deptype = 'a' AND refobjid IN ({_OUR_OIDS}))"
 ).bindparams(tables=_OURS)
 _FOREIGN_KEYS = text(
     "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint "
@@ -82,7 +87,7 @@ def lock_all(connection: Connection) -> None:
 def load(connection: Connection, folder: Path, dump: Dump) -> None:
     """Replaces this release's tables: builds those of the dump's release, fills them, and migrates them."""
     run = connection.exec_driver_sql
-    functions = {trigger.function for trigger in connection.execute(_TRIGGERS)}
+    functions = connection.scalars(_FUNCTIONS).all()
     run(f"DROP TABLE alembic_version, {', '.join(_OURS)}; DROP FUNCTION {', '.join(functions)}")
     command.upgrade(alembic_config(connection), dump.revision)
 

@@ -74,7 +74,9 @@ def admit(
             # The same request may have been sent twice at once.
             known |= _known(session, batch, list(arrivals))
             discard(session, [new.file.key for identity, new in arrivals.items() if identity in known])
-            _record(session, batch, [new for identity, new in arrivals.items() if identity not in known])
+            if added := [new for identity, new in arrivals.items() if identity not in known]:
+                quota.require_room(session, batch.agency_id, sum(len(new.data) for new in added) - prepaid)
+                _record(session, batch, added)
     return [known.get(identity) or arrivals[identity].file for identity in identities]
 
 
@@ -120,8 +122,6 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
 
 
 def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> None:
-    if not arrivals:
-        return
     forget_unread(session, batch.id, [new.file.name for new in arrivals])
     _add_files(session, [new.file for new in arrivals])
     names = [new.file.name for new in arrivals if new.parts or new.failure]

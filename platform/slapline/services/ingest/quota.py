@@ -12,6 +12,8 @@ from slapline.store.tables.batches import Batch
 
 OVER_QUOTA = "over_quota"
 _TRUSTED_SECONDS = 10
+_FAR = 100 << 30
+"""More than an agency can send while a sum is trusted."""
 _last_sums: dict[int, tuple[float, int]] = {}
 
 
@@ -21,17 +23,23 @@ def used_bytes(session: Session, agency_id: int) -> int:
 
 
 def require_room(session: Session, agency_id: int, size: int) -> None:
-    """Refuse `size` more bytes if they would not fit. Crops count, but accepted slaps always get theirs."""
-    quota = session.scalar(select(Agency.quota_bytes).where(Agency.id == agency_id))
-    quota = settings().quota_bytes if quota is None else quota
+    """Refuse `size` more bytes if they would not fit. Crops count, but accepted slaps always get theirs.
+
+    Call it before writing the objects, and again in the transaction that adds their rows. Near the quota such
+    transactions take turns, so that no two get the same room.
+    """
+    own = select(Agency.quota_bytes).where(Agency.id == agency_id)
+    quota = session.scalar(own) or settings().quota_bytes
+    # The sum runs over all the agency's batches, so a recent one serves while the quota is far away.
     summed_at, used = _last_sums.get(agency_id, (-_TRUSTED_SECONDS, 0))
-    # The sum runs over all the agency's batches, so an estimate serves while the quota is far away.
-    if time.monotonic() - summed_at >= _TRUSTED_SECONDS or used + size > quota / 2:
-        summed_at, used = time.monotonic(), used_bytes(session, agency_id)
-    if used + size > quota:
+    if time.monotonic() - summed_at >= _TRUSTED_SECONDS:
+        _last_sums[agency_id] = time.monotonic(), (used := used_bytes(session, agency_id))
+    if used + size + _FAR < quota:
+        return
+    session.execute(own.with_for_update(key_share=True))
+    if used_bytes(session, agency_id) + size > quota:
         raise InputError(
             OVER_QUOTA,
-            f"This would take the agency past its storage quota of {quota / 1e9:,.4g} GB. "
+            f"This would take the agency past its storage quota of {quota / 1e9:,.5g} GB. "
             "Delete batches, or ask a platform admin for more.",
         )
-    _last_sums[agency_id] = summed_at, used + max(size, 0)

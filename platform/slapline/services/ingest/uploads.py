@@ -14,7 +14,8 @@ from uuid import UUID
 from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
-from slapline.formats.archives import InputFile
+from slapline.formats import limits
+from slapline.formats.archives import InputFile, is_archive
 from slapline.formats.names import clean_name
 from slapline.results import InputError
 from slapline.services.errors import ConflictError, NotFoundError
@@ -29,6 +30,7 @@ PIECE_BYTES = 8 << 20
 """The most of one file that a request holds in memory."""
 KEPT = timedelta(days=7)
 """How long an interrupted upload can be resumed."""
+_HEAD = 512
 _GROUP_FILES = 64
 _GROUP_BYTES = 16 << 20
 
@@ -83,9 +85,23 @@ def append(upload: Upload, offset: int, stream: IO[bytes]) -> int:
     for data in _pieces_of(stream):
         if offset + len(data) > upload.size:
             raise InputError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
+        if not offset and _fails_unread(upload, data[:_HEAD]):
+            return upload.size
         _add_piece(upload, offset, data)
         offset += len(data)
     return offset
+
+
+def _fails_unread(upload: Upload, head: bytes) -> bool:
+    """Only an archive may be larger than a file. Anything else fails now, and counts as wholly received."""
+    try:
+        if len(head) == _HEAD and not is_archive(head):
+            limits.check_file_size(upload.size)
+    except InputError as error:
+        with _advancing(upload, 0, upload.size) as session:
+            intake.fail(session, _add_file(session, session.get_one(Batch, upload.batch_id), upload), error.reason)
+        return True
+    return False
 
 
 def _pieces_of(stream: IO[bytes]) -> Iterator[bytes]:
@@ -131,6 +147,7 @@ def _add_piece(upload: Upload, offset: int, data: bytes) -> File | None:
         staged.put({key: data})
         with _advancing(upload, offset, end) as session:
             staged.keep(session)
+            quota.require_room(session, batch.agency_id, len(data))
             session.add(Piece(upload_id=upload.id, start=offset, batch_id=batch.id, size=len(data), key=key))
             if end < upload.size:
                 return None
