@@ -1,6 +1,8 @@
 import io
 import itertools
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -129,3 +131,16 @@ def test_filters_are_undone_as_pillow_undoes_them(height, width, levels, seed):
     rows[:, 0] = random.integers(0, 5, height)
     data = png_of(rows)
     assert np.array_equal(unfilter(filtered_rows(data, width, height)), np.asarray(Image.open(io.BytesIO(data))))
+
+
+def test_compiled_decoders_load_without_numbas_compiler():
+    script = f"""
+import sys
+from slapline.formats.images import decode_image, load_compiled_decoder
+load_compiled_decoder()
+print(decode_image({encode_image(PIXELS, 500, "wsq")})[0].shape, *sys.modules)
+"""
+    for _ in ("may compile", "loads"):
+        run = subprocess.run([sys.executable], input=script, capture_output=True, text=True, check=True)
+    assert run.stdout.startswith(str(PIXELS.shape))
+    assert "png.filters" in run.stdout and "numba.np.linalg" not in run.stdout

@@ -40,6 +40,7 @@ def segment(
     started = time.monotonic()
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # A job is one core.
         os.environ.setdefault(variable, "1")
+    gc.disable()  # Start-up makes many objects and little garbage.
 
     from slapline.formats.folders import find_files, size_of
     from slapline.formats.images import ImageFormat
@@ -72,6 +73,7 @@ def segment(
         done = segment_files(plan(found, rows, faults), options, model, resolve_device(model, device), jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
+    gc.enable()
 
     unused = {row.file for row in rows.rows}
     try:

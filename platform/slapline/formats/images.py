@@ -30,7 +30,7 @@ _READERS: dict[bytes, type[ImageFile]] = {
 _NBIS_LOSSLESS = re.compile(rb"(?s)\xff\xc3\0\x0b.{9}\xff\xc4..\x10")
 """NIST's encoder of lossless JPEG gives its Huffman table the class 1, where libjpeg and the standard want 0."""
 _PNGS_SEEN = itertools.count()
-_FEW_PNGS = 16
+_FEW_PNGS = 3
 """Pillow decodes a process's first PNG files. The quicker way needs Numba, whose import only a batch repays."""
 
 
@@ -93,6 +93,12 @@ def decode_image(data: bytes, page: int | None = None) -> tuple[Grey, float | No
     from slapline.formats.png.filters import unfilter
 
     return unfilter(rows), recorded
+
+
+def load_compiled_decoder() -> None:
+    """Does now what a batch's first files would wait for, so that processes forked later need not each do it."""
+    for _ in range(_FEW_PNGS + 1):
+        decode_image(encode_png(np.zeros((2, 2), np.uint8), 1))
 
 
 def to_grey(image: Image.Image) -> Grey:

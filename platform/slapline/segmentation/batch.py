@@ -1,5 +1,6 @@
 """Many files on all cores, without any server. Records come in the order of the files."""
 
+import gc
 import multiprocessing
 import os
 import queue
@@ -14,7 +15,9 @@ from functools import cache, partial
 from itertools import chain, islice
 
 import cv2
+import numpy as np
 
+from slapline.formats.images import load_compiled_decoder
 from slapline.models.detector import Detection, Detector
 from slapline.models.loading import load_detector
 from slapline.results import Reason
@@ -31,16 +34,21 @@ Done = Iterator[tuple[Task, list[Record]]]
 def segment_files(tasks: Iterable[Task], options: Options, model: str | None, device: str, jobs: int) -> Done:
     """Each task with its records. `device` is "cpu" or "cuda". The model is loaded, or refused, before this returns."""
     cv2.setNumThreads(1)
+    # glibc then keeps freed blocks of up to this size, instead of having the kernel clear fresh ones for each slap.
+    np.empty(30 << 20, np.uint8)
     detector = _detector(model, device)
     if device == "cuda":
         return _on_gpu(tasks, options, detector, jobs)
     work = partial(_segment_in_process, options=options, model=model)
     tasks = iter(tasks)
-    first = list(islice(tasks, jobs))
-    tasks, jobs = chain(first, tasks), len(first)
+    first = list(islice(tasks, jobs * _WAITING_PER_JOB))
+    tasks, jobs = chain(first, tasks), min(jobs, len(first))
     if jobs <= 1:
         return ((task, work(task)) for task in tasks)
-    # A forked process starts with the libraries and the model already loaded.
+    # A forked process starts with the libraries, the model and the decoder already loaded.
+    if len(first) == jobs * _WAITING_PER_JOB:
+        load_compiled_decoder()
+    gc.freeze()  # Its collector would otherwise visit, and so copy, all of their objects.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     return in_order(work, tasks, partial(ProcessPoolExecutor, jobs, context, _start_process), jobs)
 
