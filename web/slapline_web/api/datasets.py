@@ -10,7 +10,7 @@ from slapline.services.learning import datasets
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.datasets import Dataset
 from slapline_web.access import allow, own_batch
-from slapline_web.api.fields import identifier
+from slapline_web.api.fields import error_field, identifier, waiting_field
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -26,6 +26,9 @@ class DatasetSchema(Schema):
     id = fields.Integer()
     name = fields.String()
     created_at = fields.DateTime()
+    frozen = fields.Boolean(metadata={"description": "A worker freezes a large one. Its counts are 0 until then."})
+    waiting = waiting_field()
+    error = error_field()
     slaps = fields.Integer(metadata={"description": "Like the other counts, as it was when the dataset was frozen."})
     subjects = fields.Integer()
     train = fields.Integer()

@@ -22,15 +22,20 @@ def waiting_field() -> fields.Function:
     return fields.Function(lambda work: why_waiting(work.job), metadata=about)
 
 
+def error_field() -> fields.Function:
+    """Of anything that has a `job`."""
+    about = {"type": ["string", "null"], "description": "Why it failed."}
+    return fields.Function(
+        lambda work: work.job.error if work.job and work.job.state == JobState.FAILED else None, metadata=about
+    )
+
+
 class WorkSchema(Schema):
     """Of an import, a training run or an evaluation."""
 
     state = fields.Enum(JobState, by_value=True, attribute="job.state", dump_only=True)
     waiting = waiting_field()
-    error = fields.Function(
-        lambda work: work.job.error if work.job.state == JobState.FAILED else None,
-        metadata={"type": ["string", "null"]},
-    )
+    error = error_field()
     attempts = fields.Integer(attribute="job.attempts", dump_only=True)
     created_at = fields.DateTime(attribute="job.created_at", dump_only=True)
     finished_at = fields.DateTime(attribute="job.finished_at", allow_none=True, dump_only=True)

@@ -65,6 +65,18 @@ def show(name: str) -> Version:
     return registry.get(db(), name)
 
 
+@blueprint.route("/models/<name>", methods=["DELETE"])
+@allow(Role.PLATFORM_ADMIN)
+@blueprint.response(204)
+def remove(name: str) -> None:
+    """Delete a model
+
+    This is refused with `model_in_use` if it is bundled, in service, or needed by a schedule or unfinished work.
+    """
+    registry.remove(db(), caller(), name)
+    db().commit()
+
+
 @blueprint.route("/models/<name>/bundle")
 @allow(Role.PLATFORM_ADMIN)
 @blueprint.response(200, BINARY, content_type="application/zip")

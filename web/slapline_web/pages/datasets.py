@@ -83,7 +83,8 @@ def freeze() -> ResponseReturnValue:
     require_valid(form := DatasetForm())
     dataset = datasets.freeze(db(), form.name.data, form.batch.data)
     db().commit()
-    flash(f"{dataset.name} is frozen, with {dataset.slaps:,} slaps.")
+    how = f"frozen, with {dataset.slaps:,} slaps" if dataset.frozen else "large, so a worker freezes it"
+    flash(f"{dataset.name} is {how}.")
     return redirect(url_for(".index"), 303)
 
 

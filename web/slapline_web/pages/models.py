@@ -1,6 +1,6 @@
 """The registry of models."""
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from flask_wtf.file import FileField, FileRequired
@@ -66,3 +66,20 @@ def roll_back(name: str) -> ResponseReturnValue:
     db().commit()
     flash(f"{serving.in_service(db())} is back in service.")
     return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/models/<name>/delete")
+@allow(Role.PLATFORM_ADMIN)
+def remove(name: str) -> ResponseReturnValue:
+    registry.remove(db(), caller(), name)
+    db().commit()
+    flash(f"{name} is deleted.")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.app_template_global()
+def in_registry(name: str) -> bool:
+    """Runs and reports keep the names of models that are gone, and of other tools."""
+    if "model_names" not in g:
+        g.model_names = serving.names(db())
+    return name in g.model_names
