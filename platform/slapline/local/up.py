@@ -49,7 +49,8 @@ def run(host: str, port: int, segment_workers: int, say: Callable[[str], None]) 
         stack.callback(say, "Stopping.")
         process.start(roles)
         supervisor = Supervisor([*own_servers, *roles], say)
-        while not servers.answers_ok(f"{url}/healthz"):
+        # With no segment worker of its own, the platform is not healthy until one joins from elsewhere.
+        while segment_workers and not servers.answers_ok(f"{url}/healthz"):
             supervisor.tend()
             time.sleep(0.2)
         _greet(url, data, say)
