@@ -11,6 +11,7 @@ from slapline.formats.manifest import Manifest, Row
 from slapline.results import InputError, Reason
 from slapline.services.ingest import manifests
 from slapline.store.database import open_session
+from slapline_workers.tasks import rework
 from tests.core.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
 from tests.formats.samples import transaction, type_14
 
@@ -50,12 +51,27 @@ def test_a_bad_manifest_fails_and_so_does_a_file_that_two_rows_contest(batch):
     assert_tidy()
 
 
-def test_one_rows_subject_does_not_go_to_namesakes_in_two_folders(batch):
-    send(batch, MANIFEST)
-    work("ingest")
-    send(batch, {"day1/a.png": blank_png()})
-    send(batch, {"day2/a.png": blank_png(1)})
-    assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [("S1", None), (None, "bad_manifest")]
+@pytest.mark.parametrize("order", ["mab", "amb", "abm"])
+def test_one_rows_subject_goes_to_neither_namesake_until_a_better_row_comes(batch, order, monkeypatch):
+    monkeypatch.setattr(rework, "PAGE", 1)
+    files = {"m": MANIFEST, "a": {"day1/a.png": blank_png()}, "b": {"day2/a.png": blank_png(1)}}
+    for step in order:
+        send(batch, files[step])
+        work()
+    assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [(None, "bad_manifest")] * 2
+    send(batch, {"better.csv": b"file,subject\nday2/a.png,S2\n"})
+    work()
+    assert [(row.subject, row.file.reason_code) for row in slaps_of(batch)] == [
+        ("S1", "no_finger"),
+        ("S2", "no_finger"),
+    ]
+    assert_tidy()
+
+
+def test_a_late_doubt_does_not_hide_why_a_file_could_not_be_read(batch):
+    send(batch, {"a.png": b"", "two.csv": b"file,subject\nx/a.png,1\ny/a.png,2\n"})
+    work()
+    assert [row.file.reason_code for row in slaps_of(batch)] == ["empty"]
 
 
 @pytest.mark.parametrize("order", list(permutations(["a.png", "day2/a.png", "day3/a.png"]))[::2])
@@ -108,7 +124,7 @@ def test_stored_rows_answer_as_the_whole_manifest_does(batch):
         rows = [Row(name, subject=name) for name in names]
         with open_session() as session:
             manifests.store(session, batch.id, rows)
-            found = manifests.match(session, batch.id, [source])[source]
+            found = manifests.match(session, batch.id, [source])[0][source]
         assert ("contested" if isinstance(found, Reason) else found) == answer(Manifest(rows), source)
 
     check()

@@ -1,8 +1,7 @@
 import pytest
 
 from slapline.fingers import Hand
-from slapline.formats.manifest import Row, read_manifest
-from slapline.formats.records import csv_cell
+from slapline.formats.manifest import Row, read_manifest, write_manifest
 from slapline.slaps import Declaration
 from tests.formats.samples import refusal
 
@@ -74,19 +73,20 @@ def test_a_file_that_fits_two_rows_is_refused():
 
 
 def test_one_subject_is_not_given_to_files_of_two_folders():
-    manifest = read_manifest(b"file,subject,hand\na.png,1,\nleft.png,,left")
-    assert manifest.claim("day1/a.png").subject == "1"
-    assert "fits both" in refusal(manifest.claim, "day2/a.png").message
-    assert manifest.claim("day1/left.png") == manifest.claim("day2/left.png")
+    manifest = read_manifest(b"file,subject,hand\na,1,\nleft.png,,left")
+    assert [row.subject for row in manifest.assign(["day1/a.png", "day1/a.wsq"]).values()] == ["1", "1"]
+    first, second, *lefts = manifest.assign(["day1/a.png", "day2/a.png", "day1/left.png", "day2/left.png"]).values()
+    assert first == second and "several folders" in first.message
+    assert lefts == [manifest.rows[1]] * 2
 
 
 def test_a_row_that_names_an_input_is_for_that_one_alone():
     manifest = read_manifest(b"file,subject\na.png,1\nx.zip/b.png,2")
-    inputs = {"a.png", "b.png", "old/a.png", "x.zip"}
-    rows = [manifest.claim(source, inputs) for source in ("old/a.png", "a.png", "b.png", "x.zip/b.png")]
+    rows = manifest.assign(["old/a.png", "a.png", "b.png", "x.zip/b.png"]).values()
     assert [row and row.subject for row in rows] == [None, "1", None, "2"]
 
 
 @pytest.mark.parametrize("subject", ["=1+1", "+49 30", "a;-b", "'t Hart"])
-def test_a_subject_that_was_made_safe_for_spreadsheets_reads_back(subject):
-    assert read_manifest(f"file,subject\na,{csv_cell(subject)}".encode()).rows[0].subject == subject
+def test_a_written_manifest_is_safe_for_spreadsheets_and_reads_back(subject):
+    rows = [*ROWS, Row("-a.png", subject)]
+    assert b",=" not in write_manifest(rows) and read_manifest(write_manifest(rows)).rows == rows

@@ -146,6 +146,15 @@ def test_a_wrong_call_exits_with_2_and_writes_nothing(batch, tmp_path, wrong):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("call", [["transactions", "--transactions"], ["."]], ids=["overwritten", "passed over"])
+def test_a_users_folder_is_not_taken_for_output_of_the_same_name(batch, tmp_path, call):
+    (card := tmp_path / "transactions/card.eft").parent.mkdir()
+    card.write_bytes(original := (batch[0] / "card.eft").read_bytes())
+    (tmp_path / "empty.png").touch()
+    run = segment(tmp_path / call[0], *call[1:], "--out", tmp_path)
+    assert (run.returncode, card.read_bytes()) == (2, original) and "another --out" in run.stderr
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_file_that_kills_its_process_fails_alone():
     names = [*"abcdefghij", "fatal", *"klmnopqrstuv"]

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from slapline.fingers import Hand
+from tests.formats.samples import ridges, tarred, transaction, type_14
 from tests.instances import SLAPLINE, wait_for
 from tests.web.relay import relay_to, restart_web
 from tests.web.site import slap_png, write_large_archive
@@ -85,6 +86,40 @@ def test_the_same_for_manifests_among_the_inputs(live, token, tmp_path):
         "notes.csv": (None, True),
         "z.png": ("S1", False),
     }
+
+
+def test_the_same_for_rows_in_doubt_and_a_cut_archive(live, token, tmp_path):
+    card = transaction(type_14(13, ridges(8, 8)), type_14(14, ridges(8, 8)))
+    files = {
+        "card.eft": card,
+        "cut.tar": tarred({"k.eft": card})[:1600],
+        "day1/a.eft": card,
+        "download": tarred({"a.eft": card, "z.csv": b"file,subject\nk.eft,last\na.eft,S1\n"}, "gz"),
+        "manifest.csv": b"file,subject\nx/card.eft,1\ny/card.eft,2\n",
+        "A.csv": b"file,subject\nk.eft,first\n",
+    }
+    (tmp_path / "in/day1").mkdir(parents=True)
+    for name, data in files.items():
+        (tmp_path / "in" / name).write_bytes(data)
+    written = assert_both_write_the_same(live, token, tmp_path, tmp_path / "in")
+    assert [(record["source"], record["subject"], record["reasons"][0]["code"]) for record in written] == [
+        *[("card.eft", None, "bad_manifest")] * 2,
+        *[("cut.tar/k.eft", "last", "no_finger")] * 2,
+        ("cut.tar", None, "damaged"),
+        *[("day1/a.eft", None, "bad_manifest")] * 2,
+        *[("download/a.eft", None, "bad_manifest")] * 2,
+    ]
+
+
+def test_a_file_that_the_server_will_not_take_fails_alone(live, token, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "a.png").write_bytes(slap_png(1))
+    with (folder / "disk.img").open("wb") as sparse:
+        sparse.truncate(201 << 30)
+    assert live.call("submit", folder, "--out", tmp_path / "out", token=token).returncode == 1
+    (folder / "disk.img").unlink()
+    first, second = records(tmp_path / "out")
+    assert first["fingers"] and second["reasons"][0]["code"] == "too_large"
 
 
 def test_the_same_for_transactions_and_wsq_crops(live, token, tmp_path, shared):

@@ -1,15 +1,21 @@
-"""What `slapline segment` and `slapline submit` share: their options and their summary."""
+"""What `slapline segment` and `slapline submit` share: their options, their inputs and their summary."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from slapline.cli.guard import fail
 
 if TYPE_CHECKING:
+    from slapline.formats.images import ImageFormat
     from slapline.formats.output import OutputFolder
+    from slapline.formats.survey import Survey
     from slapline.slaps import Declaration
 
 
@@ -20,43 +26,91 @@ class Crops(StrEnum):
     NONE = "none"
 
 
-PathsArgument = Annotated[
-    list[Path], typer.Argument(exists=True, readable=False, help="Images, transactions, archives and folders.")
-]
-OutOption = Annotated[Path, typer.Option(file_okay=False, help="The folder for the results and the crops.")]
-CropsOption = Annotated[Crops, typer.Option(case_sensitive=False, help="The crops' format. WSQ is lossy.")]
-HandOption = Annotated[
-    str, typer.Option(metavar="right|left|thumbs", show_default=False, help="The hand of every slap, if it is known.")
-]
-AbsentOption = Annotated[
-    list[str] | None, typer.Option(metavar="POSITIONS", help="Fingers that are known to be absent, such as 4,5.")
-]
-# The range repeats `limits.PPI_RANGE`, whose import would slow `--help` down.
-PpiOption = Annotated[int | None, typer.Option(min=250, max=4000, help="The resolution, whatever the files say.")]
-ManifestOption = Annotated[
-    Path | None,
-    typer.Option(exists=True, dir_okay=False, help="A CSV file: file, subject, age_group, hand, absent."),
-]
-OverlaysOption = Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")]
-TransactionsOption = Annotated[
-    bool, typer.Option("--transactions", help="Also write ANSI/NIST files back, with their boxes.")
-]
-Nfiq2Option = Annotated[bool, typer.Option("--nfiq2", help="Also score each finger's quality with NFIQ 2.")]
+@dataclass(frozen=True)
+class Batch:
+    paths: Annotated[
+        list[Path], typer.Argument(exists=True, readable=False, help="Images, transactions, archives and folders.")
+    ]
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the results and the crops.")]
+    crops: Annotated[Crops, typer.Option(case_sensitive=False, help="The crops' format. WSQ is lossy.")] = Crops.PNG
+    hand: Annotated[
+        str, typer.Option(metavar="right|left|thumbs", show_default=False, help="The hand of every slap, if known.")
+    ] = ""
+    absent: Annotated[
+        list[str] | None, typer.Option(metavar="POSITIONS", help="Fingers that are known to be absent, such as 4,5.")
+    ] = None
+    # The range repeats `limits.PPI_RANGE`, whose import would slow `--help` down.
+    ppi: Annotated[int | None, typer.Option(min=250, max=4000, help="The resolution, whatever the files say.")] = None
+    manifest: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A CSV file: file, subject, age_group, hand, absent."),
+    ] = None
+    overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each slap with its boxes.")] = False
+    transactions: Annotated[
+        bool, typer.Option("--transactions", help="Also write ANSI/NIST files back, with their boxes.")
+    ] = False
+    nfiq2: Annotated[bool, typer.Option("--nfiq2", help="Also score each finger's quality with NFIQ 2.")] = False
+
+    def crop_format(self) -> "ImageFormat | None":
+        from slapline.formats.images import ImageFormat
+
+        return None if self.crops is Crops.NONE else ImageFormat(self.crops)
+
+    def declared(self) -> "Declaration":
+        from slapline.formats.manifest import parse_hand, parse_positions
+        from slapline.results import InputError
+        from slapline.slaps import Declaration
+
+        try:
+            return Declaration(parse_hand(self.hand), parse_positions(" ".join(self.absent or ())))
+        except InputError as error:
+            fail(f"{error}.", 2)
+
+    def inputs(self) -> "tuple[list[tuple[str, Path]], Survey]":
+        """Each file with its name, and what the manifests say of them."""
+        from slapline.formats.folders import find_files
+        from slapline.formats.manifest import read_manifest
+        from slapline.formats.output import output_paths
+        from slapline.formats.survey import Survey
+        from slapline.results import InputError
+
+        self._keep_output_off_the_inputs()
+        found = find_files(self.paths, skip=[*output_paths(self.out), *filter(None, [self.manifest])])
+        if not found:
+            fail("There are no files under these paths.", 2)
+        try:
+            return found, Survey(found, read_manifest(self.manifest.read_bytes()).rows if self.manifest else ())
+        except InputError as error:
+            fail(str(error), 2)
+
+    def _keep_output_off_the_inputs(self) -> None:
+        """A user's own folder may be called `transactions`. Its files must be neither overwritten nor passed over."""
+        given = [path.resolve() for path in self.paths]
+        is_new = not (self.out / "results.jsonl").exists()
+        written = {"crops": self.crops is not Crops.NONE, "overlays": self.overlays, "transactions": self.transactions}
+        for name, is_written in written.items():
+            folder = (self.out / name).resolve()
+            overwritten = is_written and any(path.is_relative_to(folder) for path in given)
+            passed_over = is_new and folder.exists() and not set(folder.parents).isdisjoint(given)
+            if overwritten or passed_over:
+                fail(f"{self.out / name} is among the inputs, and is where output goes. Choose another --out.", 2)
 
 
-def declaration(hand: str, absent: list[str] | None) -> "Declaration":
-    """Of `--hand` and `--absent`."""
-    from slapline.formats.manifest import parse_hand, parse_positions
-    from slapline.results import InputError
-    from slapline.slaps import Declaration
+def takes_batch(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of `Batch` in place of the command's first parameter."""
+    shared, (_, *own) = inspect.signature(Batch).parameters, inspect.signature(command).parameters.values()
 
-    try:
-        return Declaration(parse_hand(hand), parse_positions(" ".join(absent or ())))
-    except InputError as error:
-        fail(f"{error}.", 2)
+    @wraps(command)
+    def run(**options: Any) -> None:
+        command(Batch(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [*shared.values(), *own]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
-def print_summary(output: "OutputFolder", seconds: float) -> None:
+def finish(output: "OutputFolder", survey: "Survey", seconds: float) -> NoReturn:
     from slapline.results import Status
 
     total = output.counts.total()
@@ -65,3 +119,6 @@ def print_summary(output: "OutputFolder", seconds: float) -> None:
     for (status, code), count in sorted(output.reasons.items(), key=lambda item: (item[0][0], -item[1])):
         typer.echo(f"  {count:>7,} {status}: {code} (first: {output.first_sources[status, code]})")
     typer.echo(f"Written to {output.folder / 'results.jsonl'}")
+    if unused := survey.unused():
+        typer.echo(f"No file took {len(unused):,} of the manifest's rows, such as that for {min(unused)}.", err=True)
+    raise typer.Exit(1 if output.counts[Status.FAILED] else 0)

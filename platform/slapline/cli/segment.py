@@ -10,28 +10,19 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli import batches
-from slapline.cli.batches import Crops
+from slapline.cli.batches import Batch, finish, takes_batch
 from slapline.cli.guard import fail
 
 app = typer.Typer()
 
 
 @app.command()
+@takes_batch
 def segment(
-    paths: batches.PathsArgument,
-    out: batches.OutOption,
-    crops: batches.CropsOption = Crops.PNG,
-    hand: batches.HandOption = "",
-    absent: batches.AbsentOption = None,
-    ppi: batches.PpiOption = None,
-    manifest: batches.ManifestOption = None,
+    batch: Batch,
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, help="Slaps of a lower confidence go to review.")
     ] = None,
-    overlays: batches.OverlaysOption = False,
-    transactions: batches.TransactionsOption = False,
-    nfiq2: batches.Nfiq2Option = False,
     model: Annotated[str | None, typer.Option(help="A model bundle, or nfseg.", show_default="crfseg-lite")] = None,
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")] = "auto",
     jobs: Annotated[int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")] = None,
@@ -42,54 +33,47 @@ def segment(
         os.environ.setdefault(variable, "1")
     gc.disable()  # Start-up makes many objects and little garbage.
 
-    from slapline.formats.folders import find_files, size_of
-    from slapline.formats.images import ImageFormat
-    from slapline.formats.manifest import read_manifest
-    from slapline.formats.output import OutputFolder, output_paths
+    from slapline.formats.folders import size_of
+    from slapline.formats.output import OutputFolder
     from slapline.formats.quality import nfiq2_available
     from slapline.models.loading import resolve_device
     from slapline.results import InputError
     from slapline.segmentation.batch import segment_files
-    from slapline.segmentation.files import Options, gather_manifests, plan
+    from slapline.segmentation.files import Options, plan
     from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 
     options = Options(
-        out=out,
+        out=batch.out,
         threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
-        declared=batches.declaration(hand, absent),
-        ppi=ppi,
-        crops=None if crops is Crops.NONE else ImageFormat(crops),
-        overlays=overlays,
-        transactions=transactions,
-        nfiq2=nfiq2,
+        declared=batch.declared(),
+        ppi=batch.ppi,
+        crops=batch.crop_format(),
+        overlays=batch.overlays,
+        transactions=batch.transactions,
+        nfiq2=batch.nfiq2,
     )
-    if nfiq2 and not nfiq2_available():
+    if batch.nfiq2 and not nfiq2_available():
         fail("--nfiq2 needs the package nbis-py: install slapline[nbis].", 2)
-    found = find_files(paths, skip=[*output_paths(out), *filter(None, [manifest])])
-    if not found:
-        fail("There are no files under these paths.", 2)
+    gc.freeze()
+    gc.enable()
     try:
-        rows, faults = gather_manifests(found, read_manifest(manifest.read_bytes()).rows if manifest else ())
-        done = segment_files(plan(found, rows, faults), options, model, resolve_device(model, device), jobs or _cores())
+        device = resolve_device(model, device)
+        found, survey = batch.inputs()
+        done = segment_files(plan(found, survey), options, model, device, jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
-    gc.enable()
 
-    unused = {row.file for row in rows.rows}
+    progress = _progress_bar(lambda: sum(size_of(path) for _, path in found))
     try:
-        with OutputFolder(out) as output, _progress_bar(lambda: sum(size_of(path) for _, path in found)) as advance:
+        with OutputFolder(batch.out) as output, progress as advance:
             for task, records in done:
                 for record in records:
                     output.add(record)
-                unused.discard(task.row.file)
                 advance(task.size, output.counts.total())
     except OSError as error:
         fail(f"The output cannot be written: {error}")
-    batches.print_summary(output, time.monotonic() - started)
-    if unused:
-        typer.echo(f"No file fits {len(unused):,} of the manifest's rows, such as that for {min(unused)}.", err=True)
     gc.freeze()  # Collecting the libraries' objects at exit would add a tenth of a second.
-    raise typer.Exit(output.exit_code)
+    finish(output, survey, time.monotonic() - started)
 
 
 def _cores() -> int:

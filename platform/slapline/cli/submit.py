@@ -4,13 +4,11 @@ import os
 import time
 from contextlib import closing
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from slapline.cli import batches
-from slapline.cli.batches import Crops
+from slapline.cli.batches import Batch, finish, takes_batch
 from slapline.cli.guard import fail
 
 if TYPE_CHECKING:
@@ -24,17 +22,9 @@ _QUIET_SECONDS = 5
 
 
 @app.command()
+@takes_batch
 def submit(
-    paths: batches.PathsArgument,
-    out: batches.OutOption,
-    crops: batches.CropsOption = Crops.PNG,
-    hand: batches.HandOption = "",
-    absent: batches.AbsentOption = None,
-    ppi: batches.PpiOption = None,
-    manifest: batches.ManifestOption = None,
-    overlays: batches.OverlaysOption = False,
-    transactions: batches.TransactionsOption = False,
-    nfiq2: batches.Nfiq2Option = False,
+    batch: Batch,
     model: Annotated[str | None, typer.Option(help="A model on the server.", show_default="the one in service")] = None,
     name: Annotated[str | None, typer.Option(help="The batch's name.", show_default="the first path's")] = None,
     jobs: Annotated[int, typer.Option(min=1, max=16, help="How many requests to make at once.")] = 2,
@@ -50,20 +40,24 @@ def submit(
     from slapline.client.collecting import Collector
     from slapline.client.connection import ApiError
     from slapline.client.sending import Sender
-    from slapline.formats.folders import find_files, may_hold_manifest, size_of
-    from slapline.formats.images import ImageFormat
+    from slapline.formats.folders import size_of
+    from slapline.formats.manifest import write_manifest
     from slapline.formats.names import clean_name
-    from slapline.formats.output import OutputFolder, output_paths
+    from slapline.formats.output import OutputFolder
 
     bar = _progress_bar()
     connection = _connect(url, jobs, bar)
-    declared = batches.declaration(hand, absent)
-    options = {"hand": declared.hand, "absent": sorted(declared.absent), "ppi": ppi, "quality": nfiq2, "model": model}
-    options["name"] = name or clean_name(paths[0].resolve().name)[:200]
-    found = find_files(paths, skip=[*output_paths(out), out / journal.NAME, *filter(None, [manifest])])
-    if not found:
-        fail("There are no files under these paths.", 2)
-    rows = _checked_manifest(manifest)
+    declared, out = batch.declared(), batch.out
+    options = {
+        "hand": declared.hand,
+        "absent": sorted(declared.absent),
+        "ppi": batch.ppi,
+        "quality": batch.nfiq2,
+        "model": model,
+        "name": name or clean_name(batch.paths[0].resolve().name)[:200],
+    }
+    found, survey = batch.inputs()
+    rows = write_manifest(survey.manifest.rows) if survey.manifest.rows else None
 
     batch_id = None
     try:
@@ -78,13 +72,12 @@ def submit(
             sending = bar.add_task("Sending", total=sum(size_of(path) for _, path in found))
             unread = Sender(connection, batch_id, sent, found, lambda size: bar.advance(sending, size)).send()
             total = _wait(connection, batch_id, bar, "Segmenting") + len(unread)
-            if rows and any(may_hold_manifest(name) for name, _ in found):
-                # The last manifest outranks the others, and the server passes over a name that it has had.
+            if rows and survey.overrules:
+                # There the last to arrive outranks the others, and a name that came before is passed over.
                 _send_manifest(connection, batch_id, bar, "manifest (final).csv", rows)
 
-            image_format = None if crops is Crops.NONE else ImageFormat(crops)
-            collector = Collector(connection, batch_id, [name for name, _ in found], unread, out, image_format)
-            annotations = Annotations(out, overlays=overlays, transactions=transactions)
+            collector = Collector(connection, batch_id, [name for name, _ in found], unread, out, batch.crop_format())
+            annotations = Annotations(out, overlays=batch.overlays, transactions=batch.transactions)
             with OutputFolder(out) as output:
                 for stem, record in bar.track(collector.records(), total, description="Fetching"):
                     annotations.note(stem, record)
@@ -97,8 +90,7 @@ def submit(
         fail(f"{error} The same command will go on where this one stopped.")
     except OSError as error:
         fail(f"The output cannot be written: {error}")
-    batches.print_summary(output, time.monotonic() - started)
-    raise typer.Exit(output.exit_code)
+    finish(output, survey, time.monotonic() - started)
 
 
 def _progress_bar() -> "Progress":
@@ -119,19 +111,6 @@ def _connect(url: str, lanes: int, bar: "Progress") -> "Connection":
     if not (token and token.isascii() and token.isprintable()):
         fail("Set SLAPLINE_TOKEN to a token from the API tokens page, or from `slapline token create`.", 2)
     return Connection(url.strip(), token, lanes, on_trouble=lru_cache(maxsize=1)(bar.console.print))
-
-
-def _checked_manifest(path: Path | None) -> bytes | None:
-    from slapline.formats.manifest import read_manifest
-    from slapline.results import InputError
-
-    if path is None:
-        return None
-    try:
-        read_manifest(data := path.read_bytes())
-    except InputError as error:
-        fail(str(error), 2)
-    return data
 
 
 def _send_manifest(connection: "Connection", batch_id: int, bar: "Progress", name: str, data: bytes) -> None:

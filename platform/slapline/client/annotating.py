@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slapline.client.collecting import Record
 from slapline.formats import names
-from slapline.formats.folders import UnreadFile, each_input
+from slapline.formats.folders import each_input
 from slapline.formats.output import write_file
 from slapline.formats.overlays import draw_overlay
 from slapline.formats.reading import read_slap
@@ -31,7 +31,7 @@ class Annotations:
 
     def write(self, found: Iterable[tuple[str, Path]]) -> None:
         for each, _ in each_input(found if self._files else ()):
-            file = each.read() if isinstance(each, UnreadFile) else each
+            file = each.read()
             stem, results = self._files.get((file.name, hashlib.sha256(file.data).hexdigest()), ("", {}))
             for part, result in results.items() if self._overlays else ():
                 overlay = draw_overlay(read_slap(file.data, part).pixels, result.fingers)

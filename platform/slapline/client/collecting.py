@@ -26,6 +26,8 @@ class _Place(NamedTuple):
     """All that is held of each result at once. These sort in the order of the inputs."""
 
     input: int
+    is_whole: bool
+    """An archive's own failure follows the files that it gave."""
     file: int
     part: int
     slap: int
@@ -56,13 +58,14 @@ class Collector:
 
     def _places(self) -> list[_Place]:
         indexes = {name: index for index, name in enumerate(self.inputs)}
-        places = [_Place(index, 0, 0, 0, self.inputs[index]) for index in self.unread]
+        places = [_Place(index, True, 0, 0, 0, self.inputs[index]) for index in self.unread]
         for record in self.connection.items(f"batches/{self.batch_id}/slaps"):
             name = record["source"]
             while name and name not in indexes:  # it lay in an archive
                 name = name.rpartition("/")[0]
             index = indexes.get(name, len(indexes))
-            places.append(_Place(index, record["file"], record["part"] or 0, record["id"], record["source"]))
+            source, part = record["source"], record["part"] or 0
+            places.append(_Place(index, name == source, record["file"], part, record["id"], source))
         return sorted(places)
 
     def _fetch(self, bundle: list[tuple[str, _Place]]) -> list[tuple[str, Record]]:

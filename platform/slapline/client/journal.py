@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-NAME = ".slapline-submit"
+from slapline.formats.output import JOURNAL
+
 _FORMAT = 1
 
 
@@ -28,7 +29,7 @@ class Journal:
     """A line of JSON for each step. Files are named by their place among the inputs."""
 
     def __init__(self, folder: Path, signed: str) -> None:
-        self._path = folder / NAME
+        self._path = folder / JOURNAL
         self._lock = threading.Lock()
         self._facts: dict[str, Any] = {}
         with suppress(FileNotFoundError):

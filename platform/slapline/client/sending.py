@@ -26,7 +26,7 @@ class Sender:
     """Told of each further number of bytes that has arrived."""
 
     def send(self) -> dict[int, Reason]:
-        """Gives, by their index, the files that could not be read."""
+        """Gives, by their index, the files that could not be read or that the server would not take."""
         unread: dict[int, Reason] = {}
         with ThreadPool(self.connection.lanes) as pool:
             for failures in pool.imap_unordered(self._send_group, list(self._groups())):
@@ -84,6 +84,10 @@ class Sender:
                     self.advance(offset - before)
         except OSError as error:
             return {index: unreadable(error)}
+        except ApiError as error:
+            if error.code != "too_large":
+                raise
+            return {index: Reason(error.code, str(error))}
         return {}
 
     def _announce(self, index: int, size: int) -> tuple[str, int]:

@@ -42,6 +42,10 @@ class InputFile:
     error: Reason | None = None
     """Why there is no data."""
 
+    def read(self) -> "InputFile":
+        """So that it can stand wherever a file that is still to be read does."""
+        return self
+
 
 def is_archive(head: bytes) -> bool:
     """Tells from a file's first 512 bytes."""
@@ -60,7 +64,7 @@ def unpack(name: str, file: IO[bytes], wanted: Callable[[str], bool] = bool) -> 
     """The files in an archive, named `name/path`, or the file itself if it is none. `file` must be seekable.
 
     Bad input becomes an `InputFile` with an error, after whatever could be read. A failure of `file` itself or of the
-    temporary folder is raised, since a later try may succeed. An entry whose name is not `wanted` is not read.
+    temporary folder is raised, since a later try may succeed. An entry whose name is not `wanted` has no data.
     """
     name = clean_name(name)
     size = file.seek(0, io.SEEK_END)
@@ -200,9 +204,11 @@ def _zip(name: str, file: IO[bytes], budget: _Budget, depth: int) -> Iterator[In
             raise InputError("unknown_format", "The file is an Office document, not an image or an archive of images.")
         budget.spend(sum(entry.file_size for entry in archive.infolist()), len(archive.infolist()))
         for entry in archive.infolist():
-            if entry.filename.endswith(("/", "\\")) or is_litter(entry.filename) or not budget.wanted(entry.filename):
+            if entry.filename.endswith(("/", "\\")) or is_litter(entry.filename):
                 continue
-            inner = _inner_name(name, _zip_name(entry))
+            if not budget.wanted(inner := _inner_name(name, _zip_name(entry))):
+                yield InputFile(inner)
+                continue
             failures: list[InputFile] = []
             with _errors_into(failures, inner):
                 _check_zip_entry(entry)
@@ -237,10 +243,11 @@ def _tar(name: str, file: IO[bytes], budget: _Budget, depth: int) -> Iterator[In
             if archive.offset <= entry.offset:
                 raise tarfile.TarError("an entry has a negative size")
             budget.spend(max(entry.size, archive.offset - entry.offset), 1)
-            if entry.isdir() or is_litter(entry.name) or not budget.wanted(entry.name):
+            if entry.isdir() or is_litter(entry.name):
                 continue
-            inner = _inner_name(name, entry.name)
-            if entry.isreg() and (member := archive.extractfile(entry)):
+            if not budget.wanted(inner := _inner_name(name, entry.name)):
+                yield InputFile(inner)
+            elif entry.isreg() and (member := archive.extractfile(entry)):
                 yield from _member(inner, _chunks(member), entry.size, budget, depth)
             else:
                 yield InputFile(inner, error=_LINK)

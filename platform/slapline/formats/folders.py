@@ -8,11 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from slapline.formats.archives import InputFile, is_archive, unpack
-from slapline.formats.manifest import is_manifest
 from slapline.formats.names import clean_name, is_litter
 from slapline.results import Reason
-
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz")
 
 
 def find_files(paths: Iterable[Path], skip: Iterable[Path] = ()) -> list[tuple[str, Path]]:
@@ -63,24 +60,18 @@ class UnreadFile:
         return next(_unpack_path(self.name, self.path))[0]
 
 
-def each_input(found: Iterable[tuple[str, Path]]) -> Iterator[tuple[InputFile | UnreadFile, int]]:
-    """The files, with each archive's files in its place, and how many bytes on disk each one accounts for."""
+def each_input(
+    found: Iterable[tuple[str, Path]], wanted: Callable[[str], bool] = bool
+) -> Iterator[tuple[InputFile | UnreadFile, int]]:
+    """The files, with each archive's files in its place, and how many bytes on disk each one accounts for.
+
+    A file whose name is not `wanted` is not opened.
+    """
     for name, path in found:
-        if _is_archive(path):
-            yield from _unpack_path(name, path)
+        if wanted(name) and _is_archive(path):
+            yield from _unpack_path(name, path, wanted)
         else:
             yield UnreadFile(name, path), size_of(path)
-
-
-def may_hold_manifest(name: str) -> bool:
-    return is_manifest(name) or name.casefold().endswith(_ARCHIVE_SUFFIXES)
-
-
-def each_manifest(found: Iterable[tuple[str, Path]]) -> Iterator[InputFile]:
-    """The manifests among the files and in their archives. Names decide, so that no image is read for this."""
-    for name, path in found:
-        if may_hold_manifest(name):
-            yield from (file for file, _ in _unpack_path(name, path, may_hold_manifest) if is_manifest(file.name))
 
 
 def size_of(path: Path) -> int:

@@ -1,15 +1,18 @@
 """The manifest: a CSV file that gives the subject, age group, capture type, hand and absent fingers of files."""
 
+import csv
+import io
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from slapline.fingers import POSITIONS, Hand, position_name
 from slapline.formats.names import clean_name
+from slapline.formats.records import csv_cell
 from slapline.formats.tables import bad_table, read_table
-from slapline.results import InputError
+from slapline.results import InputError, Reason
 from slapline.slaps import Declaration
 
 _OTHER_HEADINGS = {
@@ -41,7 +44,6 @@ class Manifest:
         self.rows = list(rows)
         self._by_path: dict[str, list[Row]] = defaultdict(list)
         self._by_tail: dict[str, list[Row]] = defaultdict(list)
-        self._claims: dict[str, PurePosixPath] = {}
         for row in self.rows:
             path, *tails = _tails(row.file)
             self._by_path[path].append(row)
@@ -61,19 +63,40 @@ class Manifest:
                     return _only([row for row in rows if f"/{name}".endswith(f"/{row.file}")] or rows, source)
         return None
 
-    def claim(self, source: str, inputs: Container[str] = ()) -> Row | None:
-        """As `find`, but refuses to give one row's subject to files of the same name in two folders.
+    def claims(self, sources: Collection[str], others: Container[str] = ()) -> dict[str, Row | Reason | None]:
+        """What `find` says of each source. A row that names one of them, or of `others`, is for that file alone."""
+        named = set(sources)
 
-        A row that names one of `inputs`, or a file inside one, is for that file alone.
-        """
-        row, path = self.find(source), PurePosixPath(source)
-        if row and row.file != source:
-            named = PurePosixPath(row.file)
-            if any(str(each) in inputs and not path.is_relative_to(each) for each in (named, *named.parents)):
-                return None
-        if row and row.subject and (first := self._claims.setdefault(row.file, path)).parent != path.parent:
-            raise _bad(f"Its row for {row.file} fits both {first} and {source}. Write the folder into the row.")
-        return row
+        def claim(source: str) -> Row | Reason | None:
+            try:
+                row = self.find(source)
+            except InputError as error:
+                return error.reason
+            return None if row and row.file != source and (row.file in named or row.file in others) else row
+
+        return {source: claim(source) for source in sources}
+
+    def assign(self, sources: Collection[str]) -> dict[str, Row | Reason | None]:
+        """Each of a batch's files with its row, or with the reason why it has none that is surely its own."""
+        return settle(self.claims(sources))
+
+
+def settle(claims: Mapping[str, Row | Reason | None]) -> dict[str, Row | Reason | None]:
+    """Namesakes in two folders are likely two people's, so neither gets the subject of the row that both claim."""
+    folders = defaultdict(set)
+    for source, row in claims.items():
+        if isinstance(row, Row) and row.subject:
+            folders[row.file].add(folder_of(source))
+    doubts = {
+        file: _bad(f"Its row for {file} fits files in several folders. Write the folder into the row.").reason
+        for file in folders
+        if len(folders[file]) > 1
+    }
+    return {source: doubts.get(row.file, row) if isinstance(row, Row) else row for source, row in claims.items()}
+
+
+def folder_of(source: str) -> str:
+    return source.rpartition("/")[0]
 
 
 def is_manifest(name: str) -> bool:
@@ -129,6 +152,16 @@ def read_manifest(data: bytes) -> Manifest:
     if not rows:
         raise _bad("It has no rows.")
     return Manifest(row for _, row in rows.values())
+
+
+def write_manifest(rows: Iterable[Row]) -> bytes:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(("file", "subject", "age_group", "capture", "hand", "absent"))
+    for row in rows:
+        absent = " ".join(map(str, sorted(row.declared.absent)))
+        table.writerow(map(csv_cell, (row.file, row.subject, row.age_group, row.capture, row.declared.hand, absent)))
+    return text.getvalue().encode("utf-8-sig")
 
 
 def _row(line: int, cells: dict[str, str]) -> Row:

@@ -11,7 +11,8 @@ from typing import Any, Self
 from slapline.formats.records import CSV_COLUMNS, csv_rows
 from slapline.results import Status
 
-_CONTENTS = ("results.jsonl", "results.csv", "crops", "overlays", "transactions")
+JOURNAL = ".slapline-submit"
+_CONTENTS = ("results.jsonl", "results.csv", "crops", "overlays", "transactions", JOURNAL)
 
 
 def output_paths(folder: Path) -> list[Path]:
@@ -58,7 +59,3 @@ class OutputFolder:
         for cause in {(status, reason["code"]) for reason in record["reasons"]}:
             self.reasons[cause] += 1
             self.first_sources.setdefault(cause, record["source"])
-
-    @property
-    def exit_code(self) -> int:
-        return 1 if self.counts[Status.FAILED] else 0

@@ -1,20 +1,21 @@
 """One input file, from its bytes to its records and the files that are written for it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from slapline.formats import names
 from slapline.formats.archives import InputFile
-from slapline.formats.folders import UnreadFile, each_input, each_manifest
+from slapline.formats.folders import UnreadFile, each_input
 from slapline.formats.images import ImageFormat, encode_image
-from slapline.formats.manifest import Manifest, Row, read_manifest
+from slapline.formats.manifest import Row
 from slapline.formats.output import write_file
 from slapline.formats.overlays import draw_overlay
 from slapline.formats.quality import nfiq2
 from slapline.formats.reading import Part, combine, list_parts, read_slap
 from slapline.formats.records import Origin, to_record
+from slapline.formats.survey import Survey
 from slapline.formats.transactions import is_transaction, write_boxes
 from slapline.models.detector import Detector
 from slapline.results import InputError, Reason, Result
@@ -45,6 +46,8 @@ class Task:
     """What the manifest says of the file."""
     size: int = 0
     """Its share of the input's bytes on disk, by which progress is measured."""
+    doubt: Reason | None = None
+    """Why no row is surely the file's. Each of its slaps then fails."""
 
     def origin(self, part: Part | None = None) -> Origin:
         origin = Origin(self.file.name, subject=self.row.subject, age_group=self.row.age_group)
@@ -54,45 +57,29 @@ class Task:
         return [to_record(Result.failed(reason), self.origin())]
 
 
-def gather_manifests(
-    found: Iterable[tuple[str, Path]], given: Iterable[Row]
-) -> tuple[Manifest, dict[str, Reason | None]]:
-    """The rows of the manifests among the inputs, and each one's fault. Later rows outrank earlier, and `given` all."""
-    rows: list[Row] = []
-    faults: dict[str, Reason | None] = {}
-    for file in each_manifest(found):
-        faults[file.name] = file.error
-        try:
-            rows += [] if file.error else read_manifest(file.data).rows
-        except InputError as error:
-            faults[file.name] = error.reason
-    return Manifest({row.file: row for row in (*rows, *given)}.values()), faults
-
-
-def plan(found: Sequence[tuple[str, Path]], manifest: Manifest, faults: Mapping[str, Reason | None]) -> Iterator[Task]:
+def plan(found: Iterable[tuple[str, Path]], survey: Survey) -> Iterator[Task]:
     """A task for each of the files that `find_files` found and for each file in their archives, but sound manifests."""
-    stems, inputs = names.Stems(), {name for name, _ in found}
+    stems = names.Stems()
     for file, size in each_input(found):
-        if file.name in faults:
-            if faults[file.name] is None:
-                continue
-            file = InputFile(file.name, error=faults[file.name])
-        try:
-            row = manifest.claim(file.name, inputs)
-        except InputError as error:
-            file, row = InputFile(file.name, error=error.reason), None
-        yield Task(file, stems.claim(file.name), row or Row(file.name), size)
+        if file.name not in survey.manifests:
+            line = survey.row_of(file.name)
+            row, doubt = (None, line) if isinstance(line, Reason) else (line, None)
+            yield Task(file, stems.claim(file.name), row or Row(file.name), size, doubt)
+        elif fault := survey.manifests[file.name]:
+            yield Task(InputFile(file.name, error=fault), stems.claim(file.name), Row(file.name), size)
 
 
 def segment_file(task: Task, options: Options, detector: Detector) -> list[Record]:
     """A record for each slap, or one for a file that cannot be read. Raises OSError if the output cannot be written."""
-    file = task.file.read() if isinstance(task.file, UnreadFile) else task.file
+    file = task.file.read()
     if file.error:
         return task.failed(file.error)
     try:
         parts = list_parts(file.data)
     except InputError as error:
         return task.failed(error.reason)
+    if task.doubt:
+        return [to_record(Result.failed(task.doubt), task.origin(part)) for part in parts]
 
     declared = combine(task.row.declared, options.declared)
     records, results = [], {}

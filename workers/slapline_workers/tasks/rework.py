@@ -15,7 +15,7 @@ from slapline.services.work.leases import Lease
 from slapline.slaps import Declaration
 from slapline.store import objects
 from slapline.store.paging import rows_after
-from slapline.store.tables.batches import Batch, File, FileOutcome
+from slapline.store.tables.batches import Batch, File, FileOutcome, named
 from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
 
@@ -58,8 +58,12 @@ def _cancel(session: Session, batch: Batch, rows: Slaps) -> None:
 
 
 def _segment(session: Session, batch: Batch, rows: Slaps) -> None:
-    """A file that could not be read at all has no stored image to try again."""
-    backlog.add(session, batch, [row.id for row in rows if row.image_key or row.file.key])
+    backlog.add(session, batch, [row.id for row in rows if _has_image(row)])
+
+
+def _has_image(row: StoredSlap) -> bool:
+    """A file that could not be read at all has none to try again, and keeps that as its reason."""
+    return bool(row.image_key or row.file.key)
 
 
 def _retry(session: Session, batch: Batch, rows: Slaps) -> None:
@@ -77,13 +81,18 @@ def _apply_manifest(session: Session, batch: Batch, rows: Slaps) -> None:
 
 def _describe(session: Session, batch: Batch, rows: Slaps) -> tuple[Slaps, Slaps]:
     """Bring slaps up to the manifests. Gives those that no two rows contest, and those with an outdated result."""
-    lines = manifests.match(session, batch.id, [row.source for row in rows])
+    lines, outdated = manifests.match(session, batch.id, [row.source for row in rows])
+    if outdated:
+        namesakes = select(StoredSlap).join(StoredSlap.file).where(named(batch.id, list(outdated)))
+        rows = list(dict.fromkeys([*rows, *session.scalars(namesakes)]))
     fitting, changed, contested = [], [], []
     for row in rows:
         line = lines[row.source]
         if isinstance(line, Reason):
             if row.reviewed_at is None:
-                contested.append(outcomes.Outcome(row, Result.failed(line)))
+                row.subject = row.age_group = row.capture = None
+                if _has_image(row):
+                    contested.append(outcomes.Outcome(row, Result.failed(line)))
             continue
         fitting.append(row)
         if line is None:

@@ -1,7 +1,5 @@
 """Import and export of annotated slaps, in every format."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,12 +12,12 @@ from slapline.formats.annotations.direction import misdirected
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.formats.annotations.tree import Entry, Tree, attempt
 from slapline.formats.images import encode_image
-from slapline.formats.manifest import Manifest, read_manifest
+from slapline.formats.manifest import Manifest, Row, read_manifest, write_manifest
 from slapline.formats.names import Stems
 from slapline.formats.output import write_file
-from slapline.formats.records import csv_cell
 from slapline.results import InputError, Reason
 from slapline.segmentation.scale import resolution_of
+from slapline.slaps import Declaration
 
 FORMATS = {"slapline": native, "coco": coco, "yolo": yolo, "voc": voc, "slapseg": slapseg}
 """In each module, `sources` lists a tree's annotation files, `read` gives the entries of one of them, and `write` turns
@@ -49,8 +47,9 @@ def read_annotations(
         annotated = {entry.file for entry in entries if isinstance(entry, Annotation)}
         entries += [Annotation(file) for file in tree.images if file not in annotated and _has_hand(manifest, file)]
     uses = Counter(entry.file for entry in entries if isinstance(entry, Annotation))
+    rows = manifest.assign(uses)
     checked = [
-        attempt(entry.file, _checked, entry, manifest, uses, format != "slapline")
+        attempt(entry.file, _checked, entry, rows[entry.file], uses[entry.file], format != "slapline")
         if isinstance(entry, Annotation)
         else entry
         for entry in entries
@@ -92,7 +91,7 @@ def exported(folder: AnnotatedFolder, format: str) -> Iterator[tuple[str, bytes]
         written.append((replace(annotation, file=file, ppi=slap.ppi), slap.pixels.shape[1], slap.pixels.shape[0]))
     yield from ((name, text.encode()) for name, text in module.write(written).items())
     if module is not native:
-        yield _MANIFEST, _manifest_text(annotation for annotation, _, _ in written).encode("utf-8-sig")
+        yield _MANIFEST, write_manifest(_row(annotation) for annotation, _, _ in written)
 
 
 def _module(format: str) -> ModuleType:
@@ -118,12 +117,14 @@ def _has_hand(manifest: Manifest, file: str) -> bool:
     return bool((row := manifest.find(file)) and row.declared.hand)
 
 
-def _checked(annotation: Annotation, manifest: Manifest, uses: Counter[str], foreign: bool) -> Annotation:
-    if uses[annotation.file] > 1:
+def _checked(annotation: Annotation, row: Row | Reason | None, uses: int, foreign: bool) -> Annotation:
+    if uses > 1:
         raise ValueError("it is annotated more than once")
     if foreign and misdirected(annotation.fingers):
         raise ValueError("its boxes do not point the way that its labels imply. A box's top side must be at the tip")
-    if (row := manifest.claim(annotation.file, uses)) is None:
+    if isinstance(row, Reason):
+        raise InputError(row.code, row.message)
+    if row is None:
         return annotation
     hand, absent = row.declared.hand, row.declared.absent
     if annotation.positions & absent or (hand and annotation.hand not in (None, hand)):
@@ -137,11 +138,6 @@ def _checked(annotation: Annotation, manifest: Manifest, uses: Counter[str], for
     )
 
 
-def _manifest_text(annotations: Iterable[Annotation]) -> str:
-    text = io.StringIO()
-    table = csv.writer(text)
-    table.writerow(("file", "subject", "age_group", "capture", "hand", "absent"))
-    for slap in annotations:
-        absent = " ".join(map(str, sorted(set(slap.hand.positions) - slap.positions))) if slap.hand else ""
-        table.writerow(map(csv_cell, (slap.file, slap.subject, slap.age_group, slap.capture, slap.hand, absent)))
-    return text.getvalue()
+def _row(slap: Annotation) -> Row:
+    absent = frozenset(slap.hand.positions if slap.hand else ()) - slap.positions
+    return Row(slap.file, slap.subject, slap.age_group, slap.capture, Declaration(slap.hand, absent))

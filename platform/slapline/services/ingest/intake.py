@@ -125,8 +125,8 @@ def _record(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> Non
     forget_unread(session, batch.id, [new.file.name for new in arrivals])
     _add_files(session, [new.file for new in arrivals])
     names = [new.file.name for new in arrivals if new.parts or new.failure]
-    lines = manifests.match(session, batch.id, names)
-    if any(lines[earlier] is manifests.ANOTHERS for earlier in lines.keys() - names):
+    lines, outdated = manifests.match(session, batch.id, names)
+    if outdated:
         batches.apply_manifests(session, batch)
     waiting: list[dict[str, Any]] = []
     for new in arrivals:

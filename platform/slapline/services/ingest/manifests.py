@@ -1,7 +1,8 @@
 """A batch's manifests, kept as rows: one may describe millions of files, which no process should hold for long."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import PurePosixPath
 from typing import Any
 from uuid import UUID
@@ -10,9 +11,9 @@ from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import Session
 
-from slapline.formats.manifest import Manifest, Row
+from slapline.formats.manifest import Manifest, Row, folder_of, settle
 from slapline.formats.reading import combine
-from slapline.results import InputError, Reason
+from slapline.results import Reason
 from slapline.slaps import Declaration
 from slapline.store.tables.batches import Batch, File, ManifestRow, named
 
@@ -43,37 +44,51 @@ def store(session: Session, batch_id: int, rows: Sequence[Row]) -> None:
     session.execute(added.on_conflict_do_update(index_elements=["batch_id", "digest"], set_=replaced), values)
 
 
-def match(session: Session, batch_id: int, sources: Sequence[str]) -> dict[str, Row | Reason | None]:
-    """Each file's row, or the reason why it has none that is surely its own.
+def match(session: Session, batch_id: int, sources: Sequence[str]) -> tuple[dict[str, Row | Reason | None], set[str]]:
+    """Each file's row, or the reason why it has none that is surely its own, whatever order the files come in.
 
-    Earlier files that hold one of these rows are answered for too.
+    Also gives the names of earlier files that these take a row from or put in doubt. They are answered for too.
     """
-    stored = {row.name: row for row in _covering(session, batch_id, sources)}
+    covering = _covering(session, batch_id, sources)
+    earlier = {name for row in covering for name in _claimants(row)}
+    stored = {row.name: row for row in (*covering, *_covering(session, batch_id, earlier.difference(sources)))}
     manifest = Manifest(
         Row(row.name, row.subject, row.age_group, row.capture, Declaration(row.hand, frozenset(row.absent)))
         for row in stored.values()
     )
-    inputs = {*sources, *_files_named(session, batch_id, stored.keys() - sources)}
-    found: dict[str, Row | Reason | None] = {}
-    for source in [*(row.claimed_by for row in stored.values() if row.claimed_by), *sources]:
-        try:
-            line = found[source] = manifest.claim(source, inputs)
-        except InputError as error:
-            found[source] = error.reason
-            continue
-        if line:
-            stored[line.file].claimed_by = stored[line.file].claimed_by or source
-        elif lost := manifest.find(source):
-            found[source] = ANOTHERS
-            if stored[lost.file].claimed_by == source:
-                stored[lost.file].claimed_by = None
-    return found
+    claims = manifest.claims([*sorted(earlier), *sources], _files_named(session, batch_id, stored.keys() - sources))
+    answers = settle(claims)
+    claimants = defaultdict(list)
+    for source, claim in claims.items():
+        if isinstance(claim, Row):
+            claimants[claim.file].append(source)
+        elif claim is None and manifest.find(source):
+            answers[source] = ANOTHERS
+    outdated: set[str] = set()
+    for row in covering:
+        before, now = _claimants(row), _of_two_folders(claimants[row.name])
+        doubt_changes = row.subject and _in_several_folders(before) != _in_several_folders(now)
+        outdated.update(before if doubt_changes else set(before).difference(claimants[row.name]))
+        row.claimed_by = "\n".join(now) or None
+    return answers, outdated
 
 
-def _files_named(session: Session, batch_id: int, names: Iterable[str]) -> Iterable[str]:
-    """The batch's files that have one of these names, or are an archive on the way to one."""
-    paths = {str(each) for path in map(PurePosixPath, names) for each in (path, *path.parents)}
-    return session.scalars(select(File.name).where(named(batch_id, list(paths)))) if paths else ()
+def _claimants(row: ManifestRow) -> list[str]:
+    return row.claimed_by.split("\n") if row.claimed_by else []
+
+
+def _in_several_folders(sources: Iterable[str]) -> bool:
+    return len(set(map(folder_of, sources))) > 1
+
+
+def _of_two_folders(sources: Sequence[str]) -> list[str]:
+    """Two are enough to show a doubt, and a row such as `left.png` may fit a file in every folder."""
+    folders = list(dict.fromkeys(map(folder_of, sources)))[:2]
+    return [source for source in sources if folder_of(source) in folders]
+
+
+def _files_named(session: Session, batch_id: int, names: Set[str]) -> set[str]:
+    return set(session.scalars(select(File.name).where(named(batch_id, list(names))))) if names else set()
 
 
 def _covering(session: Session, batch_id: int, sources: Iterable[str]) -> list[ManifestRow]:
@@ -82,7 +97,7 @@ def _covering(session: Session, batch_id: int, sources: Iterable[str]) -> list[M
     for source in sources:
         for name in (source, source.removesuffix(PurePosixPath(source).suffix)):
             marks.update(_marks(batch_id, name, whole="end", ends="path"), [_mark(batch_id, "path", name)])
-    found = session.scalars(select(ManifestRow).where(ManifestRow.marks.overlap(list(marks))))
+    found = session.scalars(select(ManifestRow).where(ManifestRow.marks.overlap(list(marks)))) if marks else ()
     return [row for row in found if row.batch_id == batch_id]
 
 
@@ -100,9 +115,12 @@ def describe(batch: Batch, row: Row | None, own: Declaration) -> dict[str, Any]:
 
 
 def forget(session: Session, batch_id: int, sources: Sequence[str]) -> None:
-    """Delete the rows that described these files."""
-    for row in _covering(session, batch_id, sources):
-        if row.claimed_by in sources:
+    """Delete the rows that described these files and no others."""
+    gone = set(sources)
+    for row in _covering(session, batch_id, gone):
+        if left := [name for name in _claimants(row) if name not in gone]:
+            row.claimed_by = "\n".join(left)
+        elif row.claimed_by:
             session.delete(row)
 
 

@@ -195,4 +195,4 @@ class ManifestRow(Base):
     hand: Mapped[Hand | None]
     absent: Mapped[list[int]]
     claimed_by: Mapped[str | None]
-    """The first file that it fitted, so that a namesake in another folder does not get the same subject."""
+    """A line for each file that it fits, from two folders at most. Namesakes in two do not get its subject."""
