@@ -3,8 +3,8 @@ name: slapline
 
 x-role: &role
   image: slapline:0.1.0
-  pull_policy: build
-  build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
+  # One service builds each image, since builds that run side by side collide on a shared tag.
+  pull_policy: never
   environment: &settings
     SLAPLINE_DATABASE_URL: postgresql://slapline:${POSTGRES_PASSWORD:?}@postgres/slapline
     SLAPLINE_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis/0
@@ -20,7 +20,6 @@ x-gpu-role: &gpu-role
   <<: *role
   profiles: [gpu]
   image: slapline:0.1.0-cuda
-  build: { context: .., dockerfile: deploy/Dockerfile, target: cuda }
   # torch's data loaders pass batches through shared memory.
   shm_size: 4g
   deploy:
@@ -57,11 +56,17 @@ services:
     command: [worker, segment]
     deploy: { replicas: "${SEGMENT_WORKERS:-2}" }
 
-  segment-gpu: { <<: *gpu-role, command: [worker, segment] }
+  segment-gpu:
+    <<: *gpu-role
+    pull_policy: build
+    build: { context: .., dockerfile: deploy/Dockerfile, target: cuda }
+    command: [worker, segment]
   train-gpu: { <<: *gpu-role, command: [worker, train, evaluate] }
 
   migrate:
     <<: *role
+    pull_policy: build
+    build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
     command: [migrate]
     restart: on-failure
     depends_on:
@@ -71,7 +76,8 @@ services:
 
   postgres:
     image: postgres:18
-    command: [postgres, --max-connections=400]
+    # By default a failed statement is logged with its values, which may be names or a password's hash.
+    command: [postgres, --max-connections=400, --log-min-error-statement=panic, --log-error-verbosity=terse]
     environment:
       POSTGRES_USER: slapline
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
@@ -85,7 +91,8 @@ services:
 
   redis:
     image: redis:8.8
-    command: [redis-server, --appendonly, "yes", --requirepass, "${REDIS_PASSWORD:?}"]
+    command: [redis-server, /redis.conf, --appendonly, "yes"]
+    configs: [redis.conf]
     volumes: ["redis:/data"]
     restart: unless-stopped
 
@@ -111,6 +118,10 @@ services:
       interval: 5s
       retries: 60
     restart: unless-stopped
+
+configs:
+  # Any user of the host can read a container's command line.
+  redis.conf: { content: "requirepass ${REDIS_PASSWORD:?}" }
 
 volumes:
   postgres:

@@ -1,4 +1,5 @@
-# Needs KEDA. A queue's depth is in Postgres; Redis holds only a few wake-up calls.
+# Needs KEDA. A queue's depth is in Postgres; Redis holds only a few wake-up calls. Each query counts the jobs that are
+# due or running and that its workers can take. `lease IS NOT NULL` has an index, where `state = 'running'` has none.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -11,7 +12,9 @@ spec:
     - type: postgresql
       metadata:
         connectionFromEnv: SLAPLINE_DATABASE_URL
-        query: SELECT count(*) FROM jobs WHERE queue = 'segment' AND state IN ('queued', 'running') AND due_at <= now()
+        query: >-
+          SELECT count(*) FROM jobs WHERE (state = 'queued' AND due_at <= now() OR lease IS NOT NULL)
+          AND queue = 'segment' AND needs <@ '["nbis"]'
         targetQueryValue: "20"
 ---
 apiVersion: keda.sh/v1alpha1
@@ -26,7 +29,9 @@ spec:
     - type: postgresql
       metadata:
         connectionFromEnv: SLAPLINE_DATABASE_URL
-        query: SELECT count(*) FROM jobs WHERE queue = 'ingest' AND state IN ('queued', 'running') AND due_at <= now()
+        query: >-
+          SELECT count(*) FROM jobs WHERE (state = 'queued' AND due_at <= now() OR lease IS NOT NULL)
+          AND queue = 'ingest'
         targetQueryValue: "20"
 ---
 apiVersion: keda.sh/v1alpha1
@@ -41,5 +46,7 @@ spec:
     - type: postgresql
       metadata:
         connectionFromEnv: SLAPLINE_DATABASE_URL
-        query: SELECT count(*) FROM jobs WHERE queue IN ('train', 'evaluate') AND state IN ('queued', 'running') AND due_at <= now()
+        query: >-
+          SELECT count(*) FROM jobs WHERE (state = 'queued' AND due_at <= now() OR lease IS NOT NULL)
+          AND (queue = 'train' OR queue = 'evaluate' AND needs = '["detectron2"]')
         targetQueryValue: "1"

@@ -1,14 +1,17 @@
+# Recreate, because a rolling update would wait for ever for a spare GPU.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: slapline-segment-gpu
 spec:
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app: slapline, role: segment-gpu }
   template:
     metadata:
       labels: { app: slapline, role: segment-gpu }
     spec:
+      tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
       containers:
         - name: segment-gpu
           image: slapline:0.1.0-cuda
@@ -20,12 +23,14 @@ kind: Deployment
 metadata:
   name: slapline-train-gpu
 spec:
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app: slapline, role: train-gpu }
   template:
     metadata:
       labels: { app: slapline, role: train-gpu }
     spec:
+      tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
       containers:
         - name: train-gpu
           image: slapline:0.1.0-cuda

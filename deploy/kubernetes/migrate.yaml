@@ -12,3 +12,7 @@ spec:
         - name: migrate
           image: slapline:0.1.0
           args: [migrate]
+          env:
+            # Where this secret exists, its role owns the tables. See "Guarding the audit log" in docs/operations.md.
+            - name: SLAPLINE_DATABASE_URL
+              valueFrom: { secretKeyRef: { name: slapline-owner, key: SLAPLINE_DATABASE_URL, optional: true } }
