@@ -9,19 +9,15 @@ import pytest
 import redis
 import urllib3
 from dotenv import dotenv_values
+from sqlalchemy import text
+from sqlalchemy.exc import IntegrityError
 
 from slapline.local import StartError
 from slapline.local.instance import lasting_secrets
 from slapline.local.process import LOG_LIMIT, Process
 from slapline.local.servers import answers_ok, free_port
-from tests.instances import Instance, wait_for
-
-
-def descendants(pid):
-    children = [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
-    return children + [found for child in children for found in descendants(child)]
+from slapline.store.database import transaction
+from tests.instances import Instance, descendants, wait_for
 
 
 def alive(pid):
@@ -72,6 +68,12 @@ def test_secrets_stay_in_files_that_only_the_owner_reads(live):
     commands = [Path(f"/proc/{pid}/cmdline").read_text() for pid in children.values()]
     visible = "".join([live.output, *commands, *map(live.log, children)])
     assert not [secret for secret in secrets if secret in visible]
+
+
+def test_the_values_of_a_failed_statement_stay_out_of_the_databases_log(live_store):
+    with pytest.raises(IntegrityError), transaction() as session:
+        session.execute(text("INSERT INTO users (name, password_hash) VALUES ('ann', 'hush')"))
+    assert "violates not-null" in live_store.log("postgres") and "hush" not in live_store.log("postgres")
 
 
 def test_a_second_start_in_the_same_folder_is_refused_and_harms_nothing(live):

@@ -79,6 +79,8 @@ def postgres_server(data: Path, password: str) -> Server:
 
     options = [f"--port={port}", f"--listen-addresses={LOOPBACK}", "--unix-socket-directories="]
     options.append(f"--max-connections={200 + 5 * (os.cpu_count() or 1)}")  # each core has a worker
+    # By default a failed statement is logged with its values, which may be names or a password's hash.
+    options += ["--log-min-error-statement=panic", "--log-error-verbosity=terse"]
     process = Process(
         "postgres",
         [binaries / "postgres", "-D", _OWN_FOLDER, *options],
