@@ -102,6 +102,18 @@ def test_an_export_of_a_dataset_names_no_subject_of_another_agency(admin, agency
     assert b"0.png" in labels and b"Our Person" in labels and b"Their Person" not in labels
 
 
+def test_a_deleted_subjects_name_leaves_another_agencys_copy(admin, agency_id):
+    ours = folder_of(["Our Person"])
+    imported(agency_id, ours)
+    share(other := site.new_agency())
+    imported(other, folder_of([None]) | {"0.png": ours["0.png"]})
+    dataset = freeze(admin)
+    assert [each.subject for each in contents(dataset).values()] == [f"{other}/Our Person"]
+    ok(admin.post("deletions", json={"subject": "Our Person"}))
+    work("ingest")
+    assert [each.subject for each in contents(dataset).values()] == [None]
+
+
 def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):
     unused, used = freeze(admin), freeze(admin, batch=batch.id)
     ok(admin.post("runs", json={"dataset": used["id"]}))

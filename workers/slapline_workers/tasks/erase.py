@@ -4,7 +4,6 @@ import time
 
 from slapline.services.removal import deletions, erasure
 from slapline.services.work.leases import Lease, Postponed
-from slapline.store import staging
 from slapline.store.database import transaction
 from slapline.store.tables.deletions import Deletion
 
@@ -22,7 +21,6 @@ def run(lease: Lease) -> None:
         with lease.finish() as session:
             deletions.queue_step(session, session.get_one(Deletion, deletion.id))
         return
-    staging.collect()
     with lease.finish() as session:
         if obstacle := erasure.obstacle(session, deletion, lease.job):
             raise Postponed(obstacle, min(lease.job.attempts, _LONGEST_WAIT))

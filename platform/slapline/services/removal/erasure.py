@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, exists, func, select, true
+from sqlalchemy import delete, exists, func, select, true, update
 from sqlalchemy.orm import Session, aliased
 
 from slapline.services.errors import NotFoundError
@@ -14,8 +14,9 @@ from slapline.services.work.leases import Lease
 from slapline.store import keys
 from slapline.store.database import transaction
 from slapline.store.paging import rows_after
-from slapline.store.staging import discard
+from slapline.store.staging import collect, discard
 from slapline.store.tables.batches import Batch, File, FileOutcome, ManifestRow, Piece, Upload
+from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline.store.tables.exports import Export
 from slapline.store.tables.jobs import UNFINISHED, Job, LooseObject
@@ -25,11 +26,10 @@ PAGE = 250
 
 
 def step(lease: Lease, deletion: Deletion) -> bool:
-    """Remove some of what the deletion covers. False if there is nothing more that can be removed now."""
+    """Remove some of what the deletion covers, rows before objects. False if nothing more can be removed now."""
+    remove_rows = _remove_named if deletion.scope in (Scope.SLAP, Scope.SUBJECT) else _remove_oldest
     try:
-        if deletion.scope in (Scope.SLAP, Scope.SUBJECT):
-            return _remove_named(lease, deletion)
-        return _remove_oldest(lease, deletion)
+        return remove_rows(lease, deletion) or _clear_store(lease.job)
     except NotFoundError:  # Another deletion took the batch meanwhile.
         return True
 
@@ -110,6 +110,22 @@ def _remove_empty_batch(session: Session, deletion: Deletion, batch_id: int) -> 
     session.execute(delete(Batch).where(Batch.id == batch_id))
 
 
+def _clear_store(job: Job) -> bool:
+    """Delete a page of objects, if a deletion's earlier steps left any. The scheduler would, but seconds later."""
+    with transaction() as session:
+        left = _in_store(session, job)
+    return left and collect() > 0
+
+
+def _in_store(session: Session, job: Job) -> bool:
+    discarded = exists().where(
+        LooseObject.condemned,
+        LooseObject.due_at <= job.created_at,
+        LooseObject.key.startswith(keys.agency(job.agency_id)),
+    )
+    return session.scalars(select(discarded)).one()
+
+
 def obstacle(session: Session, deletion: Deletion, job: Job) -> str | None:
     """Why a deletion that has nothing to remove is not done yet."""
     own = select(Batch.id).where(Batch.agency_id == deletion.agency_id)
@@ -127,12 +143,7 @@ def obstacle(session: Session, deletion: Deletion, job: Job) -> str | None:
             return (
                 f"Batch {batch_id} has an archive or a manifest that is not read yet, and may hold more of the subject."
             )
-    discarded = exists().where(
-        LooseObject.condemned,
-        LooseObject.due_at <= job.created_at,
-        LooseObject.key.startswith(keys.agency(job.agency_id)),
-    )
-    return "Its files are still being removed from the store." if session.scalar(select(discarded)) else None
+    return "Its files are still being removed from the store." if _in_store(session, job) else None
 
 
 def close(session: Session, deletion_id: int) -> None:
@@ -141,6 +152,11 @@ def close(session: Session, deletion_id: int) -> None:
         own = select(Batch.id).where(Batch.agency_id == receipt.agency_id)
         session.execute(
             delete(ManifestRow).where(ManifestRow.batch_id.in_(own), ManifestRow.subject == receipt.subject)
+        )
+        # Another agency's copy of an image may have been frozen with this subject's name.
+        borrowed = exists().where(StoredSlap.id == DatasetItem.slap_id, StoredSlap.subject.is_(None))
+        session.execute(
+            update(DatasetItem).where(DatasetItem.subject == receipt.subject, borrowed).values(subject=None)
         )
     receipt.subject, receipt.job, receipt.finished_at = None, None, func.now()
     counts = {"slaps": receipt.slaps, "exports": receipt.exports, "models": receipt.models}
