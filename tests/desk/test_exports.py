@@ -187,3 +187,11 @@ def test_a_full_agency_can_export_but_not_without_end(batch, examiner):
     second = ask(examiner, batch)
     work("chores")
     assert "Remove some" in examiner.get(f"/api/v1/exports/{second}").json["error"]
+
+
+def test_a_correction_of_labels_alone_outdates_an_export(batch, examiner):
+    [slap_id] = plant(batch, {"a.png": SURE})
+    exported(examiner, batch)
+    other_hand = [replace(finger, position=12 - finger.position) for finger in FINGERS]
+    corrections.correct(examiner.caller, slap_id, 1, Hand.LEFT, other_hand)
+    assert examiner.get("/api/v1/exports").json["items"][0]["outdated"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from slapline.fingers import Finger, Hand, position_name
@@ -81,7 +81,8 @@ def _save(caller: Caller, slap_id: int, revision: int, answer: Callable[[StoredS
     with staging() as staged:
         staged.put(outcome.objects)
         with transaction() as session:
-            batches.lock(session, seen.batch_id)
+            # New labels alone move no counter, but they outdate exports.
+            batches.lock(session, seen.batch_id).changed_at = func.now()
             row = review.lock(session, caller, slap_id)
             _refuse_overwriting(session, row, revision)
             correction = _correction(caller, row, result)

@@ -66,7 +66,7 @@ class Batch(Base):
     """Its files bring their own boxes, so they are held for an import and not segmented."""
     created_at: Mapped[Now]
     changed_at: Mapped[Now]
-    """When a counter last moved."""
+    """When a counter last moved, or a slap was corrected."""
 
     files: Mapped[Count]
     duplicates: Mapped[Count]
