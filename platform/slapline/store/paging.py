@@ -1,10 +1,21 @@
-"""Paging through a batch's files or slaps."""
+"""Paging by id: a page starts after the last row of the one before, so a deep one costs no more than the first."""
 
-from sqlalchemy import ColumnElement, select
+from collections.abc import Sequence
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from slapline.store.tables.batches import File
 from slapline.store.tables.slaps import StoredSlap
+
+Row = TypeVar("Row")
+
+
+def newest_first(session: Session, rows: Select[Row], after: int | None, limit: int | None) -> Sequence[Row]:
+    number = rows.selected_columns.id
+    rows = rows if after is None else rows.where(number < after)
+    return session.scalars(rows.order_by(number.desc()).limit(limit)).all()
 
 
 def rows_after(

@@ -23,7 +23,7 @@ def run(lease: Lease) -> None:
             return
         if not export.parts:
             _begin(session, export)
-    key = f"{keys.batch(export.agency_id, export.batch_id)}exports/{export.id}/{keys.tag()}"
+    key = keys.export_part(export)
     # The file has no name, so a worker that is killed leaves no fingerprint on its disk.
     with TemporaryFile() as file, lease.staging() as staged:
         packed = packing.pack(export, file, lease.check)

@@ -135,7 +135,7 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
     )
     pictures, outcome = {}, None
     if file.name.endswith(".gray"):  # Bare pixels can be read only with the help of their name.
-        row.image_key = f"{keys.slap(batch.agency_id, batch.id, slap_id)}image-{keys.tag()}"
+        row.image_key = keys.image(row)
         pictures[row.image_key] = encode_image(pixels, ppi or STANDARD_PPI)
     if not annotation.unboxed:
         truth = Result(Status.OK, (), annotation.hand, tuple(sorted(fingers, key=lambda f: f.position)), 1.0, ppi)

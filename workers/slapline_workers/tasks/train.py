@@ -84,7 +84,7 @@ def _report(lease: Lease, progress: Progress) -> None:
 
 
 def _keep(lease: Lease, checkpoint: Path) -> None:
-    key = f"{keys.ROOT}checkpoints/{lease.job.id}-{keys.tag()}"
+    key = keys.checkpoint(lease.job.id)
     with lease.staging() as staged, checkpoint.open("rb") as file:
         staged.put({key: file})
         with lease.transaction() as session:

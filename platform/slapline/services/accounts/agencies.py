@@ -26,7 +26,7 @@ def create(session: Session, caller: Caller | None, name: str) -> Agency:
     agency = Agency(name=_free_name(session, name))
     session.add(agency)
     session.flush()
-    record_change(session, caller, agency.id, f"agency:{agency.id}", "create")
+    audit.record_account(session, caller, agency.id, f"agency:{agency.id}", "create")
     return agency
 
 
@@ -55,15 +55,7 @@ def change(session: Session, caller: Caller | None, agency: Agency, **changes: U
     for setting, value in changed.items():
         setattr(agency, setting, value)
     if changed:
-        record_change(session, caller, agency.id, f"agency:{agency.id}", "change", to=changed)
-
-
-def record_change(
-    session: Session, caller: Caller | None, agency_id: int, target: str, did: str, **detail: object
-) -> None:
-    audit.record(
-        session, audit.Action.ACCOUNT, caller or "command line", agency_id=agency_id, target=target, did=did, **detail
-    )
+        audit.record_account(session, caller, agency.id, f"agency:{agency.id}", "change", to=changed)
 
 
 def _find(session: Session, name: str) -> Agency | None:

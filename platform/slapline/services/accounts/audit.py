@@ -7,6 +7,7 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from slapline.services.accounts.callers import Caller
+from slapline.store.paging import newest_first
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.audit import Action as Action
 from slapline.store.tables.audit import AuditEvent
@@ -23,18 +24,16 @@ def record(
 ) -> None:
     """Add an event, which commits with the deed that it records.
 
-    `actor` is a caller, a name such as "retention", or None: the operator, or a stranger who failed to sign in. The
-    event goes in the log of `agency_id`, or else of the caller's agency. Nothing can ever remove it, so give ids and
-    counts, and never a file's or a subject's name.
+    `actor` is a caller, a name such as "retention", or None for the operator. The event goes in the log of
+    `agency_id`, or else of the caller's agency. Nothing can ever remove it, so give ids and counts, and never a
+    file's or a subject's name.
     """
-    who: dict[str, Any] = {"agency_id": agency_id}
-    if actor is None:
-        who["actor"] = "unknown" if action == Action.SIGN_IN_FAILED else "command line"
-    elif isinstance(actor, str):
-        who["actor"] = actor
-    else:
-        who = _by(actor, agency_id)
-    session.execute(insert(AuditEvent).values(action=action, target=target, detail=detail, **who))
+    session.execute(insert(AuditEvent).values(action=action, target=target, detail=detail, **_by(actor, agency_id)))
+
+
+def record_account(session: Session, caller: Caller | None, agency_id: int, target: str, did: str, **more: Any) -> None:
+    """A change to an agency, a user or a token."""
+    record(session, Action.ACCOUNT, caller, agency_id=agency_id, target=target, did=did, **more)
 
 
 def record_each(session: Session, action: Action, caller: Caller, targets: Sequence[str]) -> None:
@@ -43,9 +42,11 @@ def record_each(session: Session, action: Action, caller: Caller, targets: Seque
     session.execute(shared, [{"target": target} for target in targets])
 
 
-def _by(caller: Caller, agency_id: int | None) -> dict[str, Any]:
-    who = {"actor": caller.name, "user_id": caller.user_id, "token_id": caller.token_id}
-    return {**who, "agency_id": agency_id or caller.agency_id}
+def _by(actor: Caller | str | None, agency_id: int | None) -> dict[str, Any]:
+    if not isinstance(actor, Caller):
+        return {"actor": actor or "command line", "agency_id": agency_id}
+    who = {"actor": actor.name, "user_id": actor.user_id, "token_id": actor.token_id}
+    return {**who, "agency_id": agency_id or actor.agency_id}
 
 
 def page(
@@ -58,11 +59,9 @@ def page(
     actor: str | None = None,
     target: str | None = None,
 ) -> Sequence[AuditEvent]:
-    """Newest first. A platform admin reads every agency's log."""
+    """A platform admin reads every agency's log."""
     wanted = {"action": action, "actor": actor, "target": target}
     events = select(AuditEvent).filter_by(**{name: value for name, value in wanted.items() if value})
     if not reader.has(Role.PLATFORM_ADMIN):
         events = events.where(AuditEvent.agency_id == reader.agency_id)
-    if after is not None:
-        events = events.where(AuditEvent.id < after)
-    return session.scalars(events.order_by(AuditEvent.id.desc()).limit(limit)).all()
+    return newest_first(session, events, after, limit)

@@ -20,10 +20,7 @@ def start(session: Session, user: User, address: str) -> str:
     session.execute(delete(SignIn).where(~_alive()))
     session.add(SignIn(digest=digest(secret), user_id=user.id))
     user.signed_in_at = datetime.now(UTC)
-    target = f"user:{user.id}"
-    audit.record(
-        session, audit.Action.SIGN_IN, Caller.of(user), agency_id=user.agency_id, target=target, address=address
-    )
+    audit.record(session, audit.Action.SIGN_IN, Caller.of(user), target=f"user:{user.id}", address=address)
     return secret
 
 
@@ -49,7 +46,7 @@ def identify(session: Session, secret: str, *, active: bool) -> Caller | None:
 
 def end(session: Session, caller: Caller, secret: str) -> None:
     session.execute(delete(SignIn).where(SignIn.digest == digest(secret)))
-    audit.record(session, audit.Action.SIGN_OUT, caller, agency_id=caller.agency_id, target=f"user:{caller.user_id}")
+    audit.record(session, audit.Action.SIGN_OUT, caller, target=f"user:{caller.user_id}")
 
 
 def _alive() -> ColumnElement[bool]:

@@ -7,9 +7,10 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session, joinedload
 
 from slapline.results import InputError
-from slapline.services.accounts import agencies
+from slapline.services.accounts import audit
 from slapline.services.accounts.callers import Caller, digest, new_secret, require, tidy_name
 from slapline.services.errors import NotFoundError
+from slapline.store.paging import newest_first
 from slapline.store.tables.accounts import Agency, Role, Token, User
 
 DEFAULT_DAYS = 90
@@ -72,11 +73,8 @@ def identify(session: Session, secret: str) -> Caller | None:
 def page(
     session: Session, caller: Caller | None, agency_id: int, after: int | None = None, limit: int | None = None
 ) -> Sequence[Token]:
-    """Newest first."""
     query = select(Token).options(joinedload(Token.issuer)).where(Token.agency_id == agency_id, *_visible(caller))
-    if after is not None:
-        query = query.where(Token.id < after)
-    return session.scalars(query.order_by(Token.id.desc()).limit(limit)).all()
+    return newest_first(session, query, after, limit)
 
 
 def revoke(session: Session, caller: Caller | None, token_id: int) -> None:
@@ -106,4 +104,4 @@ def _visible(caller: Caller | None) -> list[ColumnElement[bool]]:
 
 
 def _record(session: Session, caller: Caller | None, token: Token, did: str) -> None:
-    agencies.record_change(session, caller, token.agency_id, f"token:{token.id}", did, role=token.role)
+    audit.record_account(session, caller, token.agency_id, f"token:{token.id}", did, role=token.role)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from slapline.services.accounts import agencies
+from slapline.services.accounts import agencies, audit
 from slapline.services.accounts.callers import Caller, digest, manages, new_secret, require, tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.store.tables.accounts import Agency, Role, SignIn, User
@@ -93,4 +93,4 @@ def sign_out_everywhere(session: Session, user: User) -> None:
 
 
 def record(session: Session, caller: Caller | None, user: User, did: str, **detail: object) -> None:
-    agencies.record_change(session, caller, user.agency_id, f"user:{user.id}", did, **detail)
+    audit.record_account(session, caller, user.agency_id, f"user:{user.id}", did, **detail)

@@ -11,6 +11,7 @@ from slapline.results import InputError
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.learning import serving
 from slapline.services.work import fleet, jobs
+from slapline.store.paging import newest_first
 from slapline.store.tables.batches import Batch, BatchState
 from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue
 
@@ -64,9 +65,7 @@ def get(session: Session, agency_id: int, batch_id: int) -> Batch:
 
 
 def page(session: Session, agency_id: int, after: int | None = None, limit: int = 50) -> Sequence[Batch]:
-    """Newest first, from the batch that follows `after`."""
-    found = select(Batch).where(Batch.agency_id == agency_id).order_by(Batch.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Batch.id < after)).all()
+    return newest_first(session, select(Batch).where(Batch.agency_id == agency_id), after, limit)
 
 
 def lock(session: Session, batch_id: int) -> Batch:
@@ -100,9 +99,14 @@ def cancel(session: Session, batch: Batch) -> None:
     """Results stay. Whatever has none yet fails as `cancelled`, and can be retried."""
     locked = lock(session, batch.id)
     if locked.state != BatchState.CANCELLED:
-        locked.state = BatchState.CANCELLED
-        jobs.cancel_all(session, Job.batch_id == batch.id)
+        halt(session, locked)
         rework(session, locked, "cancel")
+
+
+def halt(session: Session, locked: Batch) -> None:
+    """End all work on a batch, and refuse further files."""
+    locked.state = BatchState.CANCELLED
+    jobs.cancel_all(session, Job.batch_id == locked.id)
 
 
 def retry(session: Session, batch: Batch) -> None:

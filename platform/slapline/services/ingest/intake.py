@@ -117,7 +117,7 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
         except InputError as error:
             arrival.failure = arrival.failure or error.reason
     if not arrival.failure:
-        file.key = keys.original(batch.agency_id, batch.id)
+        file.key = keys.original(batch)
     return arrival
 
 

@@ -142,7 +142,7 @@ def _add_piece(upload: Upload, offset: int, data: bytes) -> File | None:
         whole = open_pieces(upload.id).read(offset) + data if offset else data
         return intake.admit(batch, [InputFile(upload.name, whole)], commit=completing, prepaid=offset)[0]
 
-    key = f"{keys.batch(batch.agency_id, batch.id)}uploads/{upload.id}/{keys.tag()}"
+    key = keys.piece(batch, upload.id)
     with staging() as staged:
         staged.put({key: data})
         with _advancing(upload, offset, end) as session:

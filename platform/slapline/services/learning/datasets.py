@@ -27,6 +27,7 @@ from slapline.services.accounts.callers import tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.work import jobs
 from slapline.services.work.leases import Postponed
+from slapline.store.paging import newest_first
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import File
 from slapline.store.tables.datasets import Dataset, DatasetItem, ImportedAnnotation
@@ -172,9 +173,7 @@ def get_or_freeze(session: Session, dataset_id: int | None) -> Dataset:
 
 
 def page(session: Session, after: int | None = None, limit: int = 50) -> Sequence[Dataset]:
-    """Newest first."""
-    found = select(Dataset).order_by(Dataset.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Dataset.id < after)).all()
+    return newest_first(session, select(Dataset), after, limit)
 
 
 def remove(session: Session, dataset: Dataset) -> None:

@@ -17,6 +17,7 @@ from slapline.services.accounts.callers import tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.learning import dataset_slaps, serving
 from slapline.services.work import fleet, jobs
+from slapline.store.paging import newest_first
 from slapline.store.tables.datasets import Dataset
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.runs import Evaluation, ToolBoxes
@@ -94,6 +95,4 @@ def get(session: Session, evaluation_id: int) -> Evaluation:
 
 
 def page(session: Session, after: int | None = None, limit: int = 50) -> Sequence[Evaluation]:
-    """Newest first."""
-    found = select(Evaluation).order_by(Evaluation.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Evaluation.id < after)).all()
+    return newest_first(session, select(Evaluation), after, limit)

@@ -1,4 +1,4 @@
-"""The registry of models: adding one, promoting it, and rolling back."""
+"""The registry of models: adding one, promoting it, rolling back, and deleting one."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -29,6 +29,8 @@ from slapline.store.tables.jobs import UNFINISHED, Job, Queue
 from slapline.store.tables.models import Model, Promotion
 from slapline.store.tables.runs import Evaluation, Schedule, TrainingRun
 from slapline.training.recipe import KINDS
+
+_ONE_AT_A_TIME = select(func.pg_advisory_xact_lock(Lock.PROMOTION.value))
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,7 @@ def get(session: Session, name: str) -> Version:
 
 def stage(staged: Staging, bundle: Bundle) -> dict[str, Any]:
     """Write a bundle to the object store, and give the columns for `add`."""
-    key = f"{keys.ROOT}models/{bundle.name}-{keys.tag()}"
+    key = keys.model(bundle.name)
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.zip")
         bundle.write(path)
@@ -153,7 +155,7 @@ def objection(session: Session, version: Version) -> str | None:
 
 def promote(session: Session, caller: Caller, name: str, *, override: bool = False) -> None:
     """Segment workers take it up with their next chunk of slaps."""
-    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    session.execute(_ONE_AT_A_TIME)
     version, replaced = get(session, name), serving.in_service(session)
     if version.in_service:
         return
@@ -175,7 +177,7 @@ def previous(session: Session) -> str | None:
 
 def roll_back(session: Session, caller: Caller, name: str) -> None:
     """Undo the promotion of `name`. Naming it keeps a repeated request from undoing the promotion before."""
-    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    session.execute(_ONE_AT_A_TIME)
     latest = session.scalar(serving.STANDING.limit(1))
     if not get(session, name).in_service:
         raise ConflictError("not_in_service", f"{name} is not in service, so there is nothing to roll back.")
@@ -187,7 +189,7 @@ def roll_back(session: Session, caller: Caller, name: str) -> None:
 
 def remove(session: Session, caller: Caller, name: str) -> None:
     """Delete a model's weights. Results, runs, reports and the audit log keep its name."""
-    session.execute(select(func.pg_advisory_xact_lock(Lock.PROMOTION.value)))
+    session.execute(_ONE_AT_A_TIME)
     if get(session, name).origin == "bundled":
         raise ConflictError("model_in_use", f"{name} comes with Slapline, and cannot be deleted.")
     # This waits for whoever is choosing the model, so that their work is seen below.

@@ -14,6 +14,7 @@ from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.learning import datasets, evaluations, serving, training
 from slapline.services.learning.recurrence import next_time
 from slapline.store.database import transaction
+from slapline.store.paging import newest_first
 from slapline.store.tables.jobs import UNFINISHED, Job, JobState
 from slapline.store.tables.runs import Schedule
 from slapline.training.splits import Part
@@ -63,9 +64,7 @@ def get(session: Session, schedule_id: int) -> Schedule:
 
 
 def page(session: Session, after: int | None = None, limit: int = 50) -> Sequence[Schedule]:
-    """Newest first."""
-    found = select(Schedule).order_by(Schedule.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Schedule.id < after)).all()
+    return newest_first(session, select(Schedule), after, limit)
 
 
 def cancel(session: Session, schedule: Schedule) -> None:

@@ -13,6 +13,7 @@ from slapline.results import InputError
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.learning import serving
 from slapline.services.work import jobs
+from slapline.store.paging import newest_first
 from slapline.store.staging import discard
 from slapline.store.tables.datasets import Dataset
 from slapline.store.tables.jobs import Queue
@@ -83,9 +84,7 @@ def get(session: Session, run_id: int) -> TrainingRun:
 
 
 def page(session: Session, after: int | None = None, limit: int = 50) -> Sequence[TrainingRun]:
-    """Newest first."""
-    found = select(TrainingRun).order_by(TrainingRun.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(TrainingRun.id < after)).all()
+    return newest_first(session, select(TrainingRun), after, limit)
 
 
 def cancel(session: Session, run: TrainingRun) -> None:

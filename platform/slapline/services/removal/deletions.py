@@ -17,11 +17,12 @@ from slapline.services.ingest import batches
 from slapline.services.learning import datasets
 from slapline.services.results import slaps
 from slapline.services.work import jobs
+from slapline.store.paging import newest_first
 from slapline.store.tables.accounts import Agency
-from slapline.store.tables.batches import Batch, BatchState, File, Upload
+from slapline.store.tables.batches import Batch, File, Upload
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline.store.tables.exports import Export
-from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue
+from slapline.store.tables.jobs import UNFINISHED, JobState, Queue
 from slapline.store.tables.slaps import StoredSlap
 
 RETENTION = "retention"
@@ -105,9 +106,7 @@ def preview(session: Session, deletion: Deletion) -> Preview:
 
 def start(session: Session, deletion: Deletion, actor: Caller | str) -> None:
     if deletion.scope is Scope.BATCH:
-        batch = batches.lock(session, deletion.batch_id or 0)
-        batch.state = BatchState.CANCELLED
-        jobs.cancel_all(session, Job.batch_id == batch.id)
+        batches.halt(session, batches.lock(session, deletion.batch_id or 0))
     session.add(deletion)
     session.flush()
     queue_step(session, deletion)
@@ -135,9 +134,7 @@ def get(session: Session, agency_id: int, deletion_id: int) -> Deletion:
 
 
 def page(session: Session, agency_id: int, after: int | None, limit: int) -> Sequence[Deletion]:
-    """Newest first."""
-    found = select(Deletion).where(Deletion.agency_id == agency_id).order_by(Deletion.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Deletion.id < after)).all()
+    return newest_first(session, select(Deletion).where(Deletion.agency_id == agency_id), after, limit)
 
 
 def state(deletion: Deletion) -> State:

@@ -62,6 +62,6 @@ def _separate(staged: Staging, rows: Sequence[StoredSlap]) -> Iterator[tuple[int
                 slap = slaps.decode(row, data, None)
             except InputError:  # A damaged record has no image to keep.
                 continue
-            key = f"{keys.slap(row.agency_id, row.batch_id, row.id)}image-{keys.tag()}"
+            key = keys.image(row)
             staged.put({key: encode_image(slap.pixels, slap.ppi or _NO_RESOLUTION)})
             yield row.id, key

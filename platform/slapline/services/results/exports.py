@@ -17,6 +17,7 @@ from slapline.services.ingest import batches, quota
 from slapline.services.results.slaps import Filter
 from slapline.services.work import jobs
 from slapline.settings import settings
+from slapline.store.paging import newest_first
 from slapline.store.staging import discard
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export, ExportPart
@@ -88,9 +89,7 @@ def get(session: Session, agency_id: int, export_id: int) -> Export:
 
 
 def page(session: Session, agency_id: int, after: int | None, limit: int) -> Sequence[Export]:
-    """Newest first."""
-    found = select(Export).where(Export.agency_id == agency_id).order_by(Export.id.desc()).limit(limit)
-    return session.scalars(found if after is None else found.where(Export.id < after)).all()
+    return newest_first(session, select(Export).where(Export.agency_id == agency_id), after, limit)
 
 
 def state(export: Export) -> State:

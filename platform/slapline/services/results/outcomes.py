@@ -66,18 +66,14 @@ def prepare(row: StoredSlap, slap: Slap, result: Result) -> Outcome:
     ppi = result.ppi or slap.ppi or STANDARD_PPI
     pictures = [_preview(slap.pixels), *(encode_image(crop, ppi) for crop in crop_fingers(slap.pixels, result.fingers))]
     height, width = slap.pixels.shape
-    return Outcome(row, result, (width, height), _packed(row, b"".join(pictures)), [len(each) for each in pictures])
+    return Outcome(row, result, (width, height), {keys.crops(row): b"".join(pictures)}, list(map(len, pictures)))
 
 
 def copy(row: StoredSlap, twin: StoredSlap) -> Outcome:
     """The outcome of a slap with the same image. Each keeps its own crops, so either can be deleted."""
-    packed = _packed(row, objects.get(twin.crops_key)) if twin.crops_key else {}
+    packed = {keys.crops(row): objects.get(twin.crops_key)} if twin.crops_key else {}
     lengths = [twin.preview_size, *(finger.crop_size for finger in twin.fingers)]
     return Outcome(row, slaps.result_of(twin), (twin.width, twin.height), packed, lengths, twin.basis)
-
-
-def _packed(row: StoredSlap, content: bytes) -> dict[str, bytes]:
-    return {f"{keys.slap(row.agency_id, row.batch_id, row.id)}crops-{keys.tag()}": content}
 
 
 def _preview(pixels: Grey) -> bytes:

@@ -10,31 +10,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from slapline.fingers import Hand
 from slapline.store.tables.base import Base, Count, Flag, Id, Now, ObjectKey
+from slapline.store.tables.triggers import tally
 
 _NAME_END = 200
-
-
-def tally(table: str, counters: dict[str, str]) -> list[str]:
-    """Triggers that keep each counter of a batch equal to the sum of an expression over its rows in `table`."""
-    terms = ", ".join(f"coalesce(({term})::bigint, 0) AS {name}" for name, term in counters.items())
-    sums = ", ".join(f"sum(sign * {name}) AS {name}" for name in counters)
-    additions = ", ".join(f"{name} = batches.{name} + change.{name}" for name in counters)
-    changed = " OR ".join(f"change.{name} <> 0" for name in counters)
-    statements = []
-    for event, signs in {"insert": {"new": 1}, "update": {"new": 1, "old": -1}, "delete": {"old": -1}}.items():
-        rows = " UNION ALL ".join(
-            f"SELECT batch_id, {sign} AS sign, {terms} FROM {age}_rows" for age, sign in signs.items()
-        )
-        transitions = " ".join(f"{age.upper()} TABLE AS {age}_rows" for age in signs)
-        statements += [
-            f"CREATE FUNCTION tally_{table}_{event}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-            f"UPDATE batches SET {additions}, changed_at = now() "
-            f"FROM (SELECT batch_id, {sums} FROM ({rows}) AS rows GROUP BY batch_id) AS change "
-            f"WHERE batches.id = change.batch_id AND ({changed}); RETURN NULL; END $$",
-            f"CREATE TRIGGER tally_{event} AFTER {event.upper()} ON {table} REFERENCING {transitions} "
-            f"FOR EACH STATEMENT EXECUTE FUNCTION tally_{table}_{event}()",
-        ]
-    return statements
 
 
 class BatchState(StrEnum):

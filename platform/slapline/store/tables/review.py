@@ -4,22 +4,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, text
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from slapline.store.tables.base import Base, Id, Now
-from slapline.store.tables.slaps import StoredSlap
-
-# With the slaps' own index by agency, these keep the queue quick under each of its filters.
-_IN_REVIEW = text("status = 'review'")
-Index("slaps_batch_review_idx", StoredSlap.batch_id, StoredSlap.confidence, StoredSlap.id, postgresql_where=_IN_REVIEW)
-Index(
-    "slaps_doubts_idx",
-    StoredSlap.reasons,
-    postgresql_using="gin",
-    postgresql_ops={"reasons": "jsonb_path_ops"},
-    postgresql_where=_IN_REVIEW,
-)
 
 
 class Hold(Base):

@@ -20,7 +20,8 @@ from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 from slapline.fingers import Hand
 from slapline.results import Status
 from slapline.store.tables.base import Base, Count, Id, Now, ObjectKey
-from slapline.store.tables.batches import File, tally
+from slapline.store.tables.batches import File
+from slapline.store.tables.triggers import tally
 
 _COUNTERS = {
     "slaps": "1",
@@ -28,6 +29,8 @@ _COUNTERS = {
     **{status.value: f"(status = '{status}')::int" for status in Status},
     "crop_bytes": "crops_size",
 }
+_IN_REVIEW = text("status = 'review'")
+_PATHS = {"reasons": "jsonb_path_ops"}
 # Searches read the whole list of pending entries, and one unlucky insert has to merge it, so it is kept short.
 _GIN: dict[str, Any] = {"postgresql_using": "gin", "postgresql_with": {"gin_pending_list_limit": 256}}
 # Each character of a name, and each two that are neighbours: "ab" is written out as "a a ab b b", and split at the
@@ -112,12 +115,16 @@ class StoredSlap(Base):
         Index(None, "batch_id", "id"),
         Index(None, "batch_id", "status", "id"),
         Index(None, "batch_id", "hand", "id", postgresql_where=text("hand IS NOT NULL")),
-        Index(None, "reasons", postgresql_ops={"reasons": "jsonb_path_ops"}, **_GIN),
+        Index(None, "reasons", postgresql_ops=_PATHS, **_GIN),
         Index(None, "source", postgresql_ops={"source": "gin_trgm_ops"}, **_GIN),
         Index("slaps_source_pairs_idx", text("pairs_in(source)"), **_GIN),
         Index(None, "job_id", postgresql_where=text("job_id IS NOT NULL")),
         Index(None, "agency_id", "subject", postgresql_where=text("subject IS NOT NULL")),
-        Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=text("status = 'review'")),
+        Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=_IN_REVIEW),
+        Index("slaps_batch_review_idx", "batch_id", "confidence", "id", postgresql_where=_IN_REVIEW),
+        Index(
+            "slaps_doubts_idx", "reasons", postgresql_using="gin", postgresql_ops=_PATHS, postgresql_where=_IN_REVIEW
+        ),
         Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
         {"info": {"first": ["CREATE EXTENSION pg_trgm", _PAIRS_IN], "ddl": tally("slaps", _COUNTERS)}},
     )

@@ -10,24 +10,14 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from slapline.results import Status
 from slapline.store.tables.base import Base
-
-_NEW, _OLD = "NEW TABLE AS new_rows", "OLD TABLE AS old_rows"
-
-
-def _trigger(name: str, event: str, transitions: str, statement: str) -> list[str]:
-    return [
-        f"CREATE FUNCTION {name}_{event}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-        f"{statement}; RETURN NULL; END $$",
-        f"CREATE TRIGGER {name}_{event} AFTER {event.upper()} ON slaps REFERENCING {transitions} "
-        f"FOR EACH STATEMENT EXECUTE FUNCTION {name}_{event}()",
-    ]
+from slapline.store.tables.triggers import SIGNS, after
 
 
-def _count_reasons(**signs: int) -> str:
+def _count_reasons(event: str) -> str:
     rows = " UNION ALL ".join(
         f"SELECT batch_id, status, jsonb_path_query(reasons, '$[*].code') #>> '{{}}' AS code, id, {sign} AS sign "
-        f"FROM {table} WHERE status <> 'ok'"
-        for table, sign in signs.items()
+        f"FROM {age}_rows WHERE status <> 'ok'"
+        for age, sign in SIGNS[event].items()
     )
     # DISTINCT, because a slap may give one code for several fingers. The join drops a batch that is being deleted.
     return (
@@ -74,11 +64,9 @@ class HourlyTally(Base):
 _COLUMNS = "id, revision, batch_id, agency_id, status, reviewed_at"
 _REVISED = f"SELECT {_COLUMNS} FROM new_rows EXCEPT SELECT {_COLUMNS} FROM old_rows"
 Base.metadata.tables["reason_tallies"].info["ddl"] = [
-    *_trigger("tally_reasons", "insert", _NEW, _count_reasons(new_rows=1)),
-    *_trigger("tally_reasons", "update", f"{_NEW} {_OLD}", _count_reasons(new_rows=1, old_rows=-1)),
-    *_trigger("tally_reasons", "delete", _OLD, _count_reasons(old_rows=-1)),
+    ddl for event in SIGNS for ddl in after(event, "slaps", "tally_reasons", "tally_reasons", _count_reasons(event))
 ]
 Base.metadata.tables["hourly_tallies"].info["ddl"] = [
-    *_trigger("tally_hours", "insert", _NEW, _count_results("SELECT * FROM new_rows")),
-    *_trigger("tally_hours", "update", f"{_NEW} {_OLD}", _count_results(_REVISED)),
+    *after("insert", "slaps", "tally_hours", "tally_hours", _count_results("SELECT * FROM new_rows")),
+    *after("update", "slaps", "tally_hours", "tally_hours", _count_results(_REVISED)),
 ]
