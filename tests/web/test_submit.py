@@ -92,7 +92,7 @@ def test_the_same_for_rows_in_doubt_and_a_cut_archive(live, token, tmp_path):
     card = transaction(type_14(13, ridges(8, 8)), type_14(14, ridges(8, 8)))
     files = {
         "card.eft": card,
-        "cut.tar": tarred({"k.eft": card})[:1600],
+        "cut.tar": tarred({"k.eft": card})[: 512 + len(card) + 511],
         "day1/a.eft": card,
         "download": tarred({"a.eft": card, "z.csv": b"file,subject\nk.eft,last\na.eft,S1\n"}, "gz"),
         "manifest.csv": b"file,subject\nx/card.eft,1\ny/card.eft,2\n",
