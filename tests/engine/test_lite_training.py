@@ -12,8 +12,9 @@ torch = pytest.importorskip("torch")
 
 from slapline.models.lite.networks import Networks  # noqa: E402
 from slapline.training.lite import train  # noqa: E402
-from slapline.training.lite.batches import Batches  # noqa: E402
+from slapline.training.lite.batches import Batches, repeated  # noqa: E402
 from slapline.training.lite.losses import losses  # noqa: E402
+from slapline.training.lite.wear import worn  # noqa: E402
 
 
 def networks_of(bundle):
@@ -44,6 +45,23 @@ def test_the_examples_ask_for_what_the_bundled_model_answers():
     with torch.no_grad():
         trained, untrained = losses(networks_of(Bundle.read(BUNDLED)), batch), losses(Networks().eval(), batch)
     assert {name for name in trained if trained[name] > 0.6 * untrained[name]} == set()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_wear_changes_a_print_and_leaves_it_in_place(seed):
+    torch.manual_seed(seed)
+    pictures = torch.full((16, 224, 160), 255, dtype=torch.uint8)
+    pictures[:, 40:180:2, 30:130] = 30
+    changed = worn(pictures)
+    assert changed.min() >= 0 and changed.max() <= 255 and (changed - pictures).abs().mean() > 3
+    beyond, within = changed[:, :30].mean((1, 2)), changed[:, 45:175, 35:125].mean((1, 2))
+    assert (beyond > 250).all() and (within < 235).all()
+
+
+def test_each_batch_is_followed_by_repeats_of_those_before():
+    shown = [int(batch["n"]) for batch in repeated(({"n": torch.tensor(n)} for n in range(30)), 3, "cpu")]
+    assert shown[::3] == list(range(30))
+    assert all(number <= place // 3 for place, number in enumerate(shown)) and shown[1::3] != shown[::3]
 
 
 def test_fine_tuning_resumes_and_gives_a_new_model(tmp_path):

@@ -25,7 +25,7 @@ _CANVAS_CHANCES = (0.04, 0.12, 0.06, 0.2, 0.14, 0.16, 0.2, 0.08)
 _FIRST_SEED = 1 << 40
 """Far above the seeds that people give to `slapline synth`, so that its slaps are always unseen."""
 _RECENT = 400
-_REPEATED_FROM = 128
+_REPEATED_FROM = 600
 
 
 @dataclass
@@ -77,8 +77,11 @@ class Batches(IterableDataset[Batch]):
 
 def repeated(batches: Iterable[Batch], times: int, device: str) -> Iterator[Batch]:
     """Each batch on the device, followed by recent ones again. A GPU learns faster than its host can draw."""
+    room = torch.cuda.mem_get_info()[0] // 3 if device == "cuda" else 1 << 30
     recent: deque[Batch] = deque(maxlen=_REPEATED_FROM if times > 1 else 1)
     for batch in batches:
         recent.append({key: value.to(device, non_blocking=True) for key, value in batch.items()})
+        while len(recent) > max(1, room // sum(value.nbytes for value in batch.values())):
+            recent.popleft()
         yield recent[-1]
         yield from (recent[index] for index in torch.randint(len(recent), (times - 1,)).tolist())

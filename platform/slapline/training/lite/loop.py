@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from slapline.models.lite.export import to_bundle
 from slapline.models.lite.networks import Networks
 from slapline.models.loading import choose_device
 from slapline.synthesis.prints import read_prints
-from slapline.training.lite.batches import Batches, repeated
+from slapline.training.lite.batches import Batch, Batches, repeated
 from slapline.training.lite.losses import losses
+from slapline.training.lite.replay import replayed
 from slapline.training.pace import Pace
 from slapline.training.run import Run
 
@@ -33,24 +35,32 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
     networks.train(run.start is None or recipe["batch_size"] >= 32)
     optimiser = _optimiser(networks, recipe["weight_decay"])
     pace = Pace(run, networks, optimiser, minutes)
-    half_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    # A recorded step reads its rate from the device. A checkpoint brings the settings of the device that wrote it.
+    rate = torch.zeros((), device=device)
+    for group in optimiser.param_groups:
+        group.update(lr=rate, capturable=device == "cuda")
+    step = partial(_step, networks, optimiser)
+    learn = replayed(step) if device == "cuda" else step
     for batch in pace.over(repeated(_loader(recipe, run, device, pace.step), recipe["repeats"], device)):
-        for group in optimiser.param_groups:
-            group["lr"] = recipe["learning_rate"] * min(
-                (pace.step + 1) / _WARM_UP_STEPS, 1, (1 - pace.done) / _DECAY_SHARE
-            )
-        with torch.autocast(device, torch.bfloat16, enabled=half_precision):
-            parts = losses(networks, batch)
-        optimiser.zero_grad()
-        torch.autograd.backward(torch.stack(list(parts.values())).sum())
-        torch.nn.utils.clip_grad_norm_(networks.parameters(), 10)
-        optimiser.step()
-        pace.record(parts)
+        rate.fill_(recipe["learning_rate"] * min((pace.step + 1) / _WARM_UP_STEPS, 1, (1 - pace.done) / _DECAY_SHARE))
+        pace.record(learn(batch))
     if run.start:
         _draw_back(networks, run.start, recipe["start_share"])
     return to_bundle(
         networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": minutes, "steps": pace.step}
     )
+
+
+def _step(networks: Networks, optimiser: torch.optim.Optimizer, batch: Batch) -> dict[str, torch.Tensor]:
+    device = batch["overview"].device.type
+    half_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    with torch.autocast(device, torch.bfloat16, enabled=half_precision, cache_enabled=False):
+        parts = losses(networks, batch)
+    torch.autograd.backward(torch.stack(list(parts.values())).sum())
+    torch.nn.utils.clip_grad_norm_(networks.parameters(), 10)
+    optimiser.step()
+    optimiser.zero_grad()
+    return {name: part.detach() for name, part in parts.items()}
 
 
 @torch.no_grad()

@@ -8,10 +8,11 @@ from slapline.models.lite.networks import Networks
 from slapline.models.lite.proposals import TYPICAL_SIZE
 from slapline.models.lite.views import CELL, OFFSET_UNIT
 from slapline.training.lite.batches import Batch
+from slapline.training.lite.wear import retoned, worn
 
 
 def losses(networks: Networks, batch: Batch) -> dict[str, Tensor]:
-    *finger_outputs, traits = networks.finger(_retoned(batch["close_ups"].flatten(0, 1)))
+    *finger_outputs, traits = networks.finger(worn(batch["close_ups"].flatten(0, 1)))
     # An upside-down close-up would give the other hand's traits. Some more are hidden so that geometry is learnt too.
     turn = batch["turn"][:, :4, None]
     usable = (turn == 0) & (torch.rand_like(turn[:, :1], dtype=torch.float32) < 0.8)
@@ -19,7 +20,7 @@ def losses(networks: Networks, batch: Batch) -> dict[str, Tensor]:
     traits = traits.unflatten(0, batch["turn"].shape)[:, :4] * usable
     (labels,) = networks.hand(batch["arrangement"], traits, present[..., None].float())
     grey, ridges = batch["overview"].unbind(1)
-    overview = torch.stack([_retoned(grey), ridges * (0.25 * torch.randn_like(ridges[:, :1, :1].float())).exp()], dim=1)
+    overview = torch.stack([retoned(grey), ridges * (0.25 * torch.randn_like(ridges[:, :1, :1].float())).exp()], dim=1)
     return (
         _proposal_losses(networks.proposal(overview), batch)
         | _finger_losses(finger_outputs, batch)
@@ -70,14 +71,6 @@ def _finger_losses(outputs: list[Tensor], batch: Batch) -> dict[str, Tensor]:
         "finger_turn": 2 * _mean(functional.cross_entropy(turns, turn, reduction="none"), fingertip),
         "finger_error": _mean(surprise.mean(1), upright) / 2,
     }
-
-
-def _retoned(greys: Tensor) -> Tensor:
-    """Each picture through another tone curve and with other noise, as another scanner would give it."""
-    gamma, noise = torch.randn(2, len(greys), 1, 1, device=greys.device)
-    curved: Tensor = (greys / 255) ** (0.25 * gamma).exp() * 255
-    grain = torch.randn_like(curved) * noise.clamp(min=0) * curved.std((1, 2), keepdim=True) * 0.06
-    return torch.clamp(curved + grain, 0, 255)
 
 
 def _label_loss(logits: Tensor, positions: Tensor) -> Tensor:
