@@ -17,7 +17,7 @@ from slapline.formats.images import to_grey
 from slapline.formats.reading import list_parts, read_slap
 from slapline.geometry import Grey
 from slapline.models.detector import Detector
-from slapline.models.loading import load_detector, resolve_device
+from slapline.models.loading import load_detector
 from slapline.results import InputError, Result
 from slapline.segmentation.crop import crop_fingers
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD, segment_slaps
@@ -98,7 +98,7 @@ def segment_all(source: Source, **options: Unpack[Options]) -> list[Segmented]:
 @lru_cache(maxsize=2)
 def _detector(model: str | Path | None, device: str, changed: int | None) -> Detector:
     """`changed` only keeps a rewritten file from being served out of the cache."""
-    return load_detector(model, resolve_device(model, device))
+    return load_detector(model, device)
 
 
 def _grey(array: NDArray[Any]) -> Grey:

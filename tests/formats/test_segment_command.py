@@ -19,8 +19,9 @@ from slapline.formats.archives import InputFile
 from slapline.formats.images import decode_image, encode_image
 from slapline.formats.manifest import Row
 from slapline.formats.quality import nfiq2_available
-from slapline.segmentation.batch import SharedDetector, in_order
+from slapline.segmentation.batch import in_order
 from slapline.segmentation.files import Task
+from slapline.segmentation.sharing import SharedDetector
 from slapline.synthesis.slap import draw_slap
 from tests.formats.samples import saved, transaction, type_4, type_14, zipped
 from tests.instances import wait_for
@@ -175,7 +176,7 @@ def test_a_shared_detector_batches_what_waits_and_keeps_a_failure_to_its_slap():
     batches, entered, go = [], threading.Event(), threading.Event()
 
     class Slow:
-        name = "slow"
+        name, device = "slow", "cuda"
 
         def detect(self, slaps):
             batches.append(list(slaps))

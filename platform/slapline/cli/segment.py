@@ -36,7 +36,6 @@ def segment(
     from slapline.formats.folders import size_of
     from slapline.formats.output import OutputFolder
     from slapline.formats.quality import nfiq2_available
-    from slapline.models.loading import resolve_device
     from slapline.results import InputError
     from slapline.segmentation.batch import segment_files
     from slapline.segmentation.files import Options, plan
@@ -57,7 +56,6 @@ def segment(
     gc.freeze()
     gc.enable()
     try:
-        device = resolve_device(model, device)
         found, survey = batch.inputs()
         done = segment_files(plan(found, survey), options, model, device, jobs or _cores())
     except InputError as error:

@@ -43,7 +43,7 @@ class Bundle:
             if manifest["format"] > FORMAT:
                 raise ValueError("a later release of Slapline wrote it")
             return cls(manifest["kind"], manifest["recipe"], files)
-        except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+        except Exception as error:  # A damaged zip fails in any of its codecs' own ways.
             raise InputError("bad_model", f"{path.name} cannot be read as a model bundle: {error}.") from error
 
     def write(self, path: Path) -> None:

@@ -20,7 +20,7 @@ from slapline.slaps import Slap
 
 class Cfseg:
     def __init__(self, upright: Detector, leveller: Detector) -> None:
-        self.name = upright.name
+        self.name, self.device = upright.name, upright.device
         self._upright, self._leveller = upright, leveller
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:

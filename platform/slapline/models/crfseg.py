@@ -19,7 +19,7 @@ class Crfseg:
     """
 
     def __init__(self, network: Detector, compass: Detector) -> None:
-        self.name = network.name
+        self.name, self.device = network.name, network.device
         self._network, self._compass = network, compass
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:

@@ -25,6 +25,8 @@ class Detection:
 
 class Detector(Protocol):
     name: str
+    device: str
+    """Where it runs: "cpu" or "cuda"."""
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
         """The fingertips of each slap, in its own pixels. Every slap comes at 500 ppi."""

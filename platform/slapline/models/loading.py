@@ -1,6 +1,7 @@
 """From a model's name or file to a Detector."""
 
 import importlib
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,26 +29,30 @@ def choose_device(device: str = "auto") -> str:
     return "cpu"
 
 
-def resolve_device(model: str | Path | None, device: str) -> str:
-    """The quicker device for a single program. All cores outrun one CUDA process with all but the large models."""
-    small = model in (None, "crfseg-lite") or (model != "nfseg" and Bundle.read(Path(str(model))).kind == "crfseg-lite")
-    return "cpu" if model == "nfseg" or (small and device == "auto") else choose_device(device)
-
-
 def load_detector(model: str | Path | None = None, device: str = "auto") -> Detector:
-    """`model` is "crfseg-lite" (the default), "nfseg", or the path of a bundle."""
+    """`model` is "crfseg-lite" (the default), "nfseg", or the path of a bundle.
+
+    "auto" keeps crfseg-lite off the GPU: in a single program, starting CUDA costs more than so small a model gains.
+    """
     if model == "nfseg":
         peer: Detector = importlib.import_module("slapline.models.nfseg").load()
         return peer
-    return detector_of(Bundle.read(BUNDLED if model in (None, "crfseg-lite") else Path(str(model))), device)
+    bundle = Bundle.read(BUNDLED if model in (None, "crfseg-lite") else Path(str(model)))
+    return detector_of(bundle, "cpu" if (bundle.kind, device) == ("crfseg-lite", "auto") else choose_device(device))
 
 
-def detector_of(bundle: Bundle, device: str = "auto") -> Detector:
-    if bundle.kind == "crfseg-lite":
-        return LiteDetector(bundle, choose_device(device))
-    if bundle.kind not in ("crfseg", "cfseg"):
+def detector_of(bundle: Bundle, device: str) -> Detector:
+    """`device` is "cpu" or "cuda"."""
+    load: Callable[[Bundle, str], Detector] = LiteDetector
+    if bundle.kind in ("crfseg", "cfseg"):
+        if not find_spec("detectron2"):
+            raise InputError("bad_model", f"A {bundle.kind} model needs torch and Detectron2, which are not installed.")
+        load = importlib.import_module(f"slapline.models.{bundle.kind}").load
+    elif bundle.kind != "crfseg-lite":
         raise InputError("bad_model", f"This release of Slapline knows no model of kind {bundle.kind!r}.")
-    if not find_spec("detectron2"):
-        raise InputError("bad_model", f"A {bundle.kind} model needs torch and Detectron2, which are not installed.")
-    detector: Detector = importlib.import_module(f"slapline.models.{bundle.kind}").load(bundle, choose_device(device))
-    return detector
+    try:
+        return load(bundle, device)
+    except InputError:
+        raise
+    except Exception as error:  # A bundle may hold anything, and each runtime has errors of its own.
+        raise InputError("bad_model", f"{bundle.name} cannot be loaded ({type(error).__name__}).") from error

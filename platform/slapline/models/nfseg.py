@@ -24,7 +24,7 @@ _SECONDS = 60
 
 
 class Nfseg:
-    name = "nfseg"
+    name, device = "nfseg", "cpu"
 
     def __init__(self, program: str) -> None:
         self._program = program

@@ -3,12 +3,11 @@
 import gc
 import multiprocessing
 import os
-import queue
 import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from functools import cache, partial
@@ -18,28 +17,27 @@ import cv2
 import numpy as np
 
 from slapline.formats.images import load_compiled_decoder
-from slapline.models.detector import Detection, Detector
+from slapline.models.detector import Detector
 from slapline.models.loading import load_detector
 from slapline.results import Reason
 from slapline.segmentation.files import Options, Record, Task, segment_file
-from slapline.slaps import Slap
+from slapline.segmentation.sharing import SharedDetector
 
 _WAITING_PER_JOB = 4
-_LARGEST_BATCH = 32
 
 Work = Callable[[Task], list[Record]]
 Done = Iterator[tuple[Task, list[Record]]]
 
 
 def segment_files(tasks: Iterable[Task], options: Options, model: str | None, device: str, jobs: int) -> Done:
-    """Each task with its records. `device` is "cpu" or "cuda". The model is loaded, or refused, before this returns."""
+    """Each task with its records. The model is loaded, or refused, before this returns."""
     cv2.setNumThreads(1)
     # glibc then keeps freed blocks of up to this size, instead of having the kernel clear fresh ones for each slap.
     np.empty(30 << 20, np.uint8)
     detector = _detector(model, device)
-    if device == "cuda":
+    if detector.device == "cuda":
         return _on_gpu(tasks, options, detector, jobs)
-    work = partial(_segment_in_process, options=options, model=model)
+    work = partial(_segment_in_process, options=options, model=model, device=device)
     tasks = iter(tasks)
     first = list(islice(tasks, jobs * _WAITING_PER_JOB))
     tasks, jobs = chain(first, tasks), min(jobs, len(first))
@@ -58,8 +56,8 @@ def _detector(model: str | None, device: str) -> Detector:
     return load_detector(model, device)
 
 
-def _segment_in_process(task: Task, options: Options, model: str | None) -> list[Record]:
-    return _segment(task, options, _detector(model, "cpu"))
+def _segment_in_process(task: Task, options: Options, model: str | None, device: str) -> list[Record]:
+    return _segment(task, options, _detector(model, device))
 
 
 def _segment(task: Task, options: Options, detector: Detector) -> list[Record]:
@@ -122,43 +120,3 @@ def _on_gpu(tasks: Iterable[Task], options: Options, detector: Detector, jobs: i
     with closing(SharedDetector(detector)) as shared:
         work = partial(_segment, options=options, detector=shared)
         yield from in_order(work, tasks, partial(ThreadPoolExecutor, 2 * jobs), jobs)
-
-
-class SharedDetector:
-    """A detector for many threads: one thread of its own takes all the slaps that are waiting as one batch."""
-
-    def __init__(self, detector: Detector) -> None:
-        self.name = detector.name
-        self._detector = detector
-        self._requests: queue.SimpleQueue[tuple[Slap, Future[list[Detection]]] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, daemon=True).start()
-
-    def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
-        requests = [(slap, Future[list[Detection]]()) for slap in slaps]
-        for request in requests:
-            self._requests.put(request)
-        return [future.result() for _, future in requests]
-
-    def close(self) -> None:
-        self._requests.put(None)
-
-    def _serve(self) -> None:
-        while first := self._requests.get():
-            batch = [first]
-            while len(batch) < _LARGEST_BATCH and not self._requests.empty():
-                if request := self._requests.get():
-                    batch.append(request)
-            self._answer(batch)
-
-    def _answer(self, batch: list[tuple[Slap, Future[list[Detection]]]]) -> None:
-        try:
-            found = self._detector.detect([slap for slap, _ in batch])
-        except Exception as error:
-            if len(batch) == 1:
-                batch[0][1].set_exception(error)
-            else:  # One slap, or the batch's size, must not fail the others.
-                for request in batch:
-                    self._answer([request])
-            return
-        for (_, future), detections in zip(batch, found, strict=True):
-            future.set_result(detections)

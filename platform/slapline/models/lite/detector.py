@@ -60,12 +60,11 @@ class _Candidate:
 class LiteDetector:
     def __init__(self, bundle: Bundle, device: str) -> None:
         load = runtimes.on_cuda if device == "cuda" else runtimes.on_cpu
-        self.name = bundle.name
+        self.name, self.device = bundle.name, device
         self._proposal, self._finger, self._hand = (load(bundle, name) for name in ("proposal", "finger", "hand"))
-        self._batched = device == "cuda"
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
-        if len(slaps) > 1 and not self._batched:
+        if len(slaps) > 1 and self.device == "cpu":
             # One slap at a time stays within a core's cache.
             return [self.detect([slap])[0] for slap in slaps]
         pyramids = [Pyramid.of(slap.pixels, STANDARD_PPI) for slap in slaps]

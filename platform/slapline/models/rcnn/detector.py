@@ -24,7 +24,7 @@ _MAX_OVERLAP = 0.2
 
 class Rcnn:
     def __init__(self, bundle: Bundle, device: str) -> None:
-        self.name = bundle.name
+        self.name, self.device = bundle.name, device
         self._settings = Settings.of(bundle.recipe)
         self._network = network.build(self._settings, torch.device(device)).eval()
         network.load_weights(self._network, bundle)

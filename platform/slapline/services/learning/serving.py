@@ -82,10 +82,4 @@ def bundle(name: str) -> Bundle:
 def detector(name: str, device: str) -> Detector:
     from slapline.models.loading import detector_of  # Web servers are spared ONNX Runtime.
 
-    found = bundle(name)
-    try:
-        return detector_of(found, device)
-    except InputError:
-        raise
-    except Exception as error:  # An uploaded bundle may hold anything, and each runtime has errors of its own.
-        raise InputError("bad_model", f"The weights of {name} cannot be loaded ({type(error).__name__}).") from error
+    return detector_of(bundle(name), device)
