@@ -127,7 +127,8 @@ class Platen:
         area = self.ink[low[1] : high[1], low[0] : high[0]]
         np.maximum(area, fresh, out=area)
 
-        rows, columns = np.nonzero(depth > 0)
+        # The outermost rim of a fading print does not show.
+        rows, columns = np.nonzero(depth > 0.1 * touch.fade)
         points = grid.to_image((np.column_stack([columns, rows]) + 0.5) * _CELL - (grid.width / 2, grid.height / 2))
         landed = ((points >= 0) & (points <= self.size)).all(axis=1)
         return points[landed], float(landed.sum() / max(1, len(landed)))
