@@ -1,4 +1,4 @@
-"""Every page at laptop width, full and empty: axe finds nothing, nothing overflows, and no script fails."""
+"""Every page, full and empty: axe finds nothing, no script fails, and it fits a laptop and a phone."""
 
 import threading
 
@@ -27,7 +27,7 @@ def url(world):
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page = browser.new_page()
     page.set_default_timeout(60_000)
     yield page, watch(page)
     page.close()
@@ -41,8 +41,10 @@ def faults(tab, url, client, path):
     page.goto(url + path)
     if page.locator("#crops").count():  # The editor fetches its slap after the page has loaded.
         page.wait_for_load_state("networkidle")
-    if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
-        problems.append("the page is wider than the window")
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+            problems.append(f"the page is wider than {width} px")
     violations = Axe().run(page).response["violations"]
     return problems + [f"{each['id']}: {node['html']}" for each in violations for node in each["nodes"]]
 
