@@ -212,7 +212,8 @@ def test_next_slap_is_at_hand_and_a_failed_save_comes_back(batch, page, open_que
     press(page, "Shift+Delete Enter")
     expect(page.get_by_text("Nothing is left for you")).to_be_visible()
     assert (len(saved(batch).fingers), saved(batch, 2).reasons[0].code) == (3, "rejected")
-    assert slaps_of(batch)[1].status == "review"
+    page.get_by_role("button", name="Look again").click()
+    shows(page, "1.png")
 
 
 def test_activity_renews_holds_and_notices_a_lost_one(batch, page, open_queue):

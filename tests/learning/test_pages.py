@@ -1,6 +1,8 @@
-"""What the pages and the API say of a dataset that is not frozen yet, and of a model that is gone."""
+"""What the pages and the API say of datasets that are old or not frozen yet, and of a model that is gone."""
 
 from slapline.services.learning import datasets
+from slapline.store.database import transaction
+from slapline.store.tables.datasets import Dataset
 from tests.core.filling import work
 from tests.learning.stock import ok, share, twin, zip_of
 
@@ -19,6 +21,14 @@ def test_a_dataset_says_how_its_freezing_stands(admin, agency_id, batch, monkeyp
     work("chores")
     error = ok(admin.get(f"datasets/{doomed['id']}"))["error"]
     assert "nothing to put in a dataset" in error and error in admin.get("/datasets").text
+
+
+def test_an_old_dataset_is_still_the_one_that_its_buttons_choose(admin, batch):
+    with transaction() as session:
+        old = datasets.freeze(session, "Old")
+        session.add_all(Dataset(name="Newer") for _ in range(50))
+    for form in ("/runs/new", "/evaluations/new"):
+        assert f'<option selected value="{old.id}">Old' in admin.get(f"{form}?dataset={old.id}").text
 
 
 def test_a_report_keeps_a_deleted_models_name_but_not_its_link(admin, batch):

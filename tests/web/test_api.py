@@ -172,6 +172,13 @@ def test_a_route_that_takes_large_json_checks_it_like_any_other(app, agency_id, 
     assert admin.post("/api/v1/evaluations", data=body, content_type="application/json").json["error"]["code"] == code
 
 
+def test_a_download_that_fails_in_a_browser_gives_a_page(app, agency_id, api):
+    link, html = "/api/v1/exports/1/parts/1", {"Accept": "text/html,*/*;q=0.8"}
+    answer = signed_in(app, agency_id, "uploader").get(link, headers=html)
+    assert (answer.status_code, answer.mimetype) == (404, "text/html") and "It may have expired" in answer.text
+    assert api.get(link, headers=html).is_json and app.test_client().get(link, headers=html).is_json
+
+
 def test_names_stay_text_in_pages(app, agency_id, api):
     markup = "<img src=x>'{{7*7}}"
     batch_id = api.post("/api/v1/batches", json={"name": markup}).json["id"]

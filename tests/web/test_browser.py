@@ -104,6 +104,19 @@ def test_a_refused_upload_says_why_and_does_not_pass_for_an_outage(page, live, t
         expect(page.locator("#refused li")).to_contain_text(["Sign in", "Sign in"])
 
 
+def test_refused_files_can_be_added_again(page, live, tmp_path):
+    (file := tmp_path / "a.png").write_bytes(slap_png(1))
+    sign_in(page, live, "platform_admin")
+    agency = f"{live.url}/api/v1/agencies/{page.request.get(f'{live.url}/api/v1/me').json()['agency_id']}"
+    csrf = {"X-CSRFToken": page.locator("meta[name=csrf-token]").get_attribute("content")}
+    assert page.request.patch(agency, data={"quota_bytes": 1}, headers=csrf).ok
+    drop(page, file)
+    expect(page.locator("#refused")).to_contain_text("Not sent: 1 of 1 files")
+    assert page.request.patch(agency, data={"quota_bytes": None}, headers=csrf).ok
+    drop(page, file)
+    expect_finished(page, 1)
+
+
 def test_an_upload_outlasts_a_lost_connection_a_server_restart_and_a_reload(page, live, tmp_path):
     write_large_archive(archive := tmp_path / "large.zip", 40)
     (small := tmp_path / "small.png").write_bytes(slap_png(3))

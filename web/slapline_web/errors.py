@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from flask import Flask, flash, g, jsonify, make_response, redirect, render_template, request, url_for
+from flask import Flask, flash, g, jsonify, make_response, redirect, render_template, request, session, url_for
 from flask_wtf.csrf import CSRFError
 from marshmallow import Schema, fields
 from redis import RedisError
@@ -16,6 +16,7 @@ from slapline.results import InputError
 from slapline.services.accounts.passwords import TooManyTriesError
 from slapline.services.errors import ConflictError, ForbiddenError, NotFoundError
 from slapline.store.objects import MissingObject, StoreDown
+from slapline_web.access import SIGN_IN_KEY
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ def _answer(error: Exception) -> Response:
     if problem.status >= 500:
         context = {"endpoint": request.endpoint, "error": type(error).__name__, **_ids()}
         log.error(problem.message, extra=context, exc_info=error if problem.status == 500 else None)
-    if request.path.startswith("/api/") or ("HX-Request" in request.headers and problem.status != 401):
+    if _is_api_call() or ("HX-Request" in request.headers and problem.status != 401):
         response: Response = jsonify(ErrorSchema().dump({"error": problem}))
         response.status_code = problem.status
     else:
@@ -108,6 +109,12 @@ def _answer(error: Exception) -> Response:
     elif methods := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(methods)
     return response
+
+
+def _is_api_call() -> bool:
+    """The pages link to the API's downloads, and a person who follows such a link gets a page."""
+    browsing = SIGN_IN_KEY in session and request.accept_mimetypes.best == "text/html"
+    return request.path.startswith("/api/") and not browsing
 
 
 def _ids() -> dict[str, Any]:

@@ -24,15 +24,25 @@ FORMATS = {"slapline": "Slapline", "coco": "COCO", "yolo": "YOLO OBB", "voc": "V
 _IMPORTS_SHOWN = 20
 
 
+def _asked_dataset() -> int:
+    return request.args.get("dataset", 0, type=int)
+
+
+def _dataset_choices() -> list[SelectChoice]:
+    """The latest, and the one that a link has named, however old."""
+    offered = list(datasets.page(db()))
+    if _asked_dataset() and (asked := datasets.get(db(), _asked_dataset())) not in offered:
+        offered.append(asked)
+    new = SelectChoice("0", "A new one, of all that is annotated now")
+    return [new, *(SelectChoice(str(dataset.id), dataset.name) for dataset in offered)]
+
+
 def dataset_field() -> Any:
     return SelectField(
         "Dataset",
-        choices=lambda: [
-            SelectChoice("0", "A new one, of all that is annotated now"),
-            *(SelectChoice(str(d.id), d.name) for d in datasets.page(db())),
-        ],
+        choices=_dataset_choices,
         coerce=int,
-        default=lambda: request.args.get("dataset", 0, type=int),
+        default=_asked_dataset,
         validate_choice=False,
         validators=[NumberRange(0, 2**63 - 1)],
     )

@@ -13,6 +13,7 @@ from slapline_web.access import allow, caller, own_batch, own_slap
 from slapline_web.api.deletions import DeletionTargetSchema
 from slapline_web.context import db
 from slapline_web.pages.forms import asked_page, read_query
+from slapline_web.viewing import record_view
 
 blueprint = Blueprint("deletions", __name__)
 
@@ -43,6 +44,8 @@ def confirm() -> ResponseReturnValue:
         deletions.start(db(), deletion, caller())
         db().commit()
         return redirect(url_for(".index"), 303)
+    if deletion.slap_id:
+        record_view(f"slap:{deletion.slap_id}")
     return render_template(
         "deletions/confirm.html",
         deletion=deletion,

@@ -27,6 +27,12 @@ document.addEventListener("click", ({ target }) => {
   for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(target);
 });
 
+// A table that refreshes itself stays where it was scrolled to.
+const tables = () => [...document.querySelectorAll(".table")];
+let scrolled = [];
+document.addEventListener("htmx:beforeSwap", () => (scrolled = tables().map((table) => table.scrollLeft)));
+document.addEventListener("htmx:afterSwap", () => tables().forEach((table, index) => (table.scrollLeft = scrolled[index] ?? 0)));
+
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time[datetime]")) {

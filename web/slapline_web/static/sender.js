@@ -20,8 +20,8 @@ export class Sender {
   skippedBytes = 0;
   /** Why nothing is moving, if that is so. */
   trouble = null;
-  /** {name, message} for each file that did not get through. */
-  refused = [];
+  /** {name, message} for each file that did not get through, by its identity. */
+  refused = new Map();
 
   #queue = [];
   #next = 0;
@@ -44,8 +44,11 @@ export class Sender {
 
   add(items) {
     for (const item of items) {
-      this.files += 1;
-      this.bytes += item.file.size;
+      // A refused file that is added again has been counted, and gets another try.
+      if (!this.refused.delete(identity(item))) {
+        this.files += 1;
+        this.bytes += item.file.size;
+      }
       if (this.journal.has(identity(item))) {
         this.sentFiles += 1;
         this.skippedBytes += item.file.size;
@@ -85,12 +88,16 @@ export class Sender {
     this.#inFlight.delete(group);
     this.trouble = null;
     if (failure) {
-      this.refused.push(...group.map(({ name }) => ({ name, message: failure.message })));
+      for (const item of group) this.#refuse(item, failure.message);
     } else {
       this.journal.add(group.map(identity));
       this.sentFiles += group.length;
       this.#sentBytes += group.reduce((sum, { file }) => sum + file.size, 0);
     }
+  }
+
+  #refuse(item, message) {
+    this.refused.set(identity(item), { name: item.name, message });
   }
 
   /** A file that was moved or changed after it was chosen looks just like a lost connection. */
@@ -101,7 +108,7 @@ export class Sender {
         await item.file.slice(0, 1).arrayBuffer();
         readable.push(item);
       } catch {
-        this.refused.push({ name: item.name, message: "The browser cannot read this file." });
+        this.#refuse(item, "The browser cannot read this file.");
       }
     }
     return readable;

@@ -108,7 +108,7 @@ function watch(batch, sender) {
     if (recent.length > 40) recent.shift();
     const rate = (recent.at(-1).bytes - recent[0].bytes) / (recent.at(-1).time - recent[0].time);
     show(sender, active() && rate > 0 && !sender.trouble ? rate : null);
-    if (!active() && sender.refused.length === 0 && $("problem").hidden) {
+    if (!active() && sender.refused.size === 0 && $("problem").hidden) {
       clearInterval(timer);
       await sender.journal.clear();
       // If this is refused, the batch's page still offers the import.
@@ -124,12 +124,13 @@ function show({ files, bytes, sentFiles, sentBytes, trouble, refused }, rate) {
   $("pace").textContent = rate ? `${size(rate)}/s · ${span((bytes - sentBytes) / rate)} left` : "";
   $("trouble").hidden = !trouble;
   $("trouble").querySelector("span").textContent = `${trouble} The upload will go on by itself.`;
-  $("refused").hidden = refused.length === 0;
-  $("refused").querySelector("p").textContent = `Not sent: ${count(refused.length)} of ${count(files)} files.`;
+  $("refused").hidden = refused.size === 0;
+  $("refused").querySelector("p").textContent = `Not sent: ${count(refused.size)} of ${count(files)} files. Add them again to retry.`;
+  const lines = [...refused.values()].slice(0, REFUSALS_SHOWN).map(({ name, message }) => `${name}: ${message}`);
   const list = $("refused").querySelector("ul");
-  for (const { name, message } of refused.slice(list.children.length, REFUSALS_SHOWN)) {
-    list.appendChild(document.createElement("li")).textContent = `${name}: ${message}`;
-  }
+  // Rewriting the same text would keep a person from selecting it.
+  if (list.textContent === lines.join("")) return;
+  list.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
 }
 
 for (const button of document.querySelectorAll("[data-picks]")) {

@@ -47,6 +47,10 @@ export class Line {
     this.#release(slap);
   }
 
+  forgetPassed() {
+    this.#passed = [];
+  }
+
   /** Only activity keeps the slaps held, so that those of an examiner who has walked away return to the queue. */
   async stayOn(onLost) {
     if (performance.now() - this.#renewed < RENEWAL_MILLISECONDS) return;

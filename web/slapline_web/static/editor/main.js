@@ -31,6 +31,7 @@ part("reject").addEventListener("submit", ({ submitter }) => submitter.value ===
 for (const retry of document.querySelectorAll("[data-retry]")) {
   retry.addEventListener("click", () => {
     warn();
+    if (retry.dataset.retry === "all") editor.line.forgetPassed();
     editor.goOn();
   });
 }
