@@ -14,6 +14,7 @@ from PIL import Image
 from slapline.fingers import POSITIONS, Hand
 from slapline.formats import limits
 from slapline.formats.images import to_grey
+from slapline.formats.manifest import parse_hand
 from slapline.formats.reading import list_parts, read_slap
 from slapline.geometry import Grey
 from slapline.models.detector import Detector
@@ -66,9 +67,10 @@ def segment_all(source: Source, **options: Unpack[Options]) -> list[Segmented]:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {', '.join(sorted(unknown))}.")
     hand, ppi, threshold = options.get("hand"), options.get("ppi"), options.get("threshold", DEFAULT_THRESHOLD)
-    declared = Declaration(Hand(hand) if hand else None, frozenset(options.get("absent", ())))
-    if not (declared.absent <= set(POSITIONS) and 0 <= threshold <= 1 and (ppi is None or 250 <= ppi <= 4000)):
-        raise ValueError("Positions run from 1 to 10, the threshold from 0 to 1, and ppi from 250 to 4000.")
+    declared = Declaration(parse_hand(hand or ""), frozenset(options.get("absent", ())))
+    lowest, highest = limits.PPI_RANGE
+    if not (declared.absent <= set(POSITIONS) and 0 <= threshold <= 1 and (ppi is None or lowest <= ppi <= highest)):
+        raise ValueError(f"Positions run from 1 to 10, the threshold from 0 to 1, and ppi from {lowest} to {highest}.")
     model = options.get("model")
     changed = Path(model).stat().st_mtime_ns if model and Path(model).is_file() else None
     detector = _detector(model, options.get("device", "auto"), changed)

@@ -13,6 +13,7 @@ from tests.formats.samples import tarred, zipped
 
 FILES = {"day 1/é.png": b"first" * 300, "b.wsq": os.urandom(3000)}
 LITTER = dict.fromkeys(["__MACOSX/day 1/._é.png", "day 1/.DS_Store", "Thumbs.db", "b.wsq:Zone.Identifier"], b"x")
+LITTER |= dict.fromkeys(["~$people.xlsx", ".~lock.people.csv#"], b"x")
 PACKERS = {
     "zip": zipped,
     **{f"tar {kind}": lambda files, kind=kind: tarred(files, kind) for kind in ("", "gz", "bz2", "xz")},

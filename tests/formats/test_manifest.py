@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from slapline.fingers import Hand
 from slapline.formats.manifest import Row, read_manifest, write_manifest
@@ -26,6 +28,13 @@ ROWS = [
 )
 def test_it_reads_the_same_however_it_was_saved(data):
     assert read_manifest(data).rows == ROWS
+
+
+@given(st.lists(st.sampled_from(["Çelik", "Åsa", "ß", "€", "Ōno", "张三", "S1"]), min_size=1, max_size=3))
+@example(["S0", "Çelik"])
+def test_utf_8_is_never_taken_for_another_encoding(subjects):
+    text = "file,subject\r\n" + "".join(f"{number}.png,{subject}\r\n" for number, subject in enumerate(subjects))
+    assert [row.subject for row in read_manifest(text.encode()).rows] == subjects
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import json
 import math
 import re
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 
 import numpy as np
 import pytest
@@ -184,3 +184,21 @@ def test_one_bad_entry_leaves_the_others_usable(tmp_path):
     annotations, reasons = read_annotations(tree(tmp_path, files))
     assert [annotation.file for annotation in annotations] == ["a.png"]
     assert [reason.message.split(":")[0] for reason in reasons] == ["b.xml"]
+
+
+def test_typed_texts_in_labels_json_mean_what_they_do_in_a_manifest(tmp_path):
+    entry = {"subject": " Jose\u0301 ", "age_group": "Adult", "capture": "INK ", "hand": "left"}
+    [slap] = read_folder(tree(tmp_path, {"a.png": BLANK, "labels.json": json.dumps({"a.png": entry})})).annotations
+    assert (slap.subject, slap.age_group, slap.capture) == ("José", "adult", "ink")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a.png": {"hand": "left"}, "a.png": {"hand": "right"}}', "a.png is given twice"),
+        (json.dumps({"a.png": {"fingers": [{"position": 1, **asdict(Box(9, 9, 9, 9, 0)), "cut": "top"}]}}), "`cut`"),
+    ],
+)
+def test_slips_in_labels_json_are_not_passed_over(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_folder(tree(tmp_path, {"a.png": BLANK, "labels.json": text}))

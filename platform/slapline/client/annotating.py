@@ -4,13 +4,12 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from slapline.client.collecting import Record
 from slapline.formats import names
 from slapline.formats.folders import each_input
 from slapline.formats.output import write_file
 from slapline.formats.overlays import draw_overlay
 from slapline.formats.reading import read_slap
-from slapline.formats.records import from_record
+from slapline.formats.records import Record, from_record
 from slapline.formats.transactions import is_transaction, write_boxes
 from slapline.results import Result
 

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from slapline.client.connection import Connection
 from slapline.formats import names
 from slapline.formats.images import ImageFormat, decode_image, encode_image
 from slapline.formats.output import write_file
-from slapline.formats.records import Origin, to_record
+from slapline.formats.records import Origin, Record, to_record
 from slapline.results import Reason, Result
-
-Record = dict[str, Any]
 
 _BUNDLE_SLAPS = 16
 

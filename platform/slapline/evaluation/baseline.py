@@ -5,6 +5,7 @@ from pathlib import Path
 
 from slapline.fingers import Finger
 from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.coco import is_coco
 from slapline.formats.annotations.exchange import read_entries
 from slapline.formats.annotations.folder import AnnotatedFolder
 from slapline.formats.annotations.tree import Tree, read_bytes
@@ -29,8 +30,7 @@ def boxes_in(tree: Tree, source: str) -> dict[str, tuple[Finger, ...]]:
                     # One at a time, since a tool's labels may mix hands and must then be scored as they are.
                     boxes[file] = tuple(Annotation(file, (finger,)).fingers[0] for finger in fingers)
             return boxes
-        is_coco = b'"categories"' in tree.read(source)
-        format = "slapseg" if source.lower().endswith(".csv") else "coco" if is_coco else "slapline"
+        format = "slapseg" if source.lower().endswith(".csv") else "coco" if is_coco(tree.read(source)) else "slapline"
         for entry in read_entries(tree, format, [source]):
             if isinstance(entry, Reason):
                 raise ValueError(entry.message)

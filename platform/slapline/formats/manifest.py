@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from slapline.fingers import POSITIONS, Hand, position_name
-from slapline.formats.names import clean_name
+from slapline.formats.names import clean_name, tails
 from slapline.formats.records import csv_cell
 from slapline.formats.tables import bad_table, read_table
 from slapline.results import InputError, Reason
@@ -45,9 +45,9 @@ class Manifest:
         self._by_path: dict[str, list[Row]] = defaultdict(list)
         self._by_tail: dict[str, list[Row]] = defaultdict(list)
         for row in self.rows:
-            path, *tails = _tails(row.file)
+            path, *ends = tails(row.file)
             self._by_path[path].append(row)
-            for tail in tails:
+            for tail in ends:
                 self._by_tail[tail].append(row)
 
     def find(self, source: str) -> Row | None:
@@ -57,8 +57,8 @@ class Manifest:
         """
         source = clean_name(source)
         for name in (source, source.removesuffix(PurePosixPath(source).suffix)):
-            path, *tails = _tails(name)
-            for rows in (self._by_path.get(path), self._by_tail.get(path), *map(self._by_path.get, tails)):
+            path, *ends = tails(name)
+            for rows in (self._by_path.get(path), self._by_tail.get(path), *map(self._by_path.get, ends)):
                 if rows:
                     return _only([row for row in rows if f"/{name}".endswith(f"/{row.file}")] or rows, source)
         return None
@@ -101,11 +101,6 @@ def folder_of(source: str) -> str:
 
 def is_manifest(name: str) -> bool:
     return name.casefold().endswith((".csv", ".tsv"))
-
-
-def _tails(path: str) -> list[str]:
-    parts = path.casefold().split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _only(rows: list[Row], source: str) -> Row:

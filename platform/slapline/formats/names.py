@@ -10,7 +10,7 @@ from slapline.formats import limits
 _LITTER = re.compile(
     r"\._.*|\.ds_store|__macosx|\.appledouble|\.localized|\.spotlight-v100|\.fseventsd|\.temporaryitems|\.trashes"
     r"|\.trash(-\d+)?|icon[\r\ufffd]|(eh)?thumbs\.db|desktop\.ini|\$recycle\.bin|system volume information"
-    r"|.*[:\uf03a]zone\.identifier|\.directory|lost\+found|@eadir",
+    r"|.*[:\uf03a]zone\.identifier|\.directory|lost\+found|@eadir|~\$.*\.(xlsx?|docx?|csv)|\.~lock\..*#",
     re.IGNORECASE,
 )
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e]")
@@ -26,8 +26,14 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", "/".join(part for part in parts if part not in ("", ".", ".."))) or "unnamed"
 
 
+def tails(path: str) -> list[str]:
+    """The path and each shorter end of it, without regard to case."""
+    parts = path.casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
 def is_litter(name: str) -> bool:
-    """Whether an operating system left this file, or a folder above it."""
+    """Whether an operating system or an office program left this file, or a folder above it."""
     return any(_LITTER.fullmatch(part) for part in clean_name(name).split("/"))
 
 

@@ -11,6 +11,8 @@ from slapline.results import InputError, Reason, Result, Status
 FORMAT = 1
 """Rises only when a field changes its meaning. Readers pass over fields that they do not know."""
 
+Record = dict[str, Any]
+
 _BOX = ("cx", "cy", "width", "height", "angle")
 _SLAP_COLUMNS = ("source", "part", "code", "transaction", "subject", "age_group", "status", "hand", "ppi", "model")
 CSV_COLUMNS = (
@@ -34,7 +36,7 @@ class Origin:
     age_group: str | None = None
 
 
-def to_record(result: Result, origin: Origin, crops: Mapping[int, str] | None = None) -> dict[str, Any]:
+def to_record(result: Result, origin: Origin, crops: Mapping[int, str] | None = None) -> Record:
     """`crops` gives the path or the URL of each position's crop."""
     return {
         "format": FORMAT,

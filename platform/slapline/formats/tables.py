@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +29,9 @@ def read_table(
     Case, spaces and punctuation in a heading do not count.
     """
     limits.check_file_size(len(data))
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    # The library's `best` goes by how the text looks, and takes some short UTF-8 files for Windows-1252.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None or "\0" in str(decoded):
         raise bad_table("It is not a text file. Save it as CSV UTF-8.")
     spellings = {**dict.fromkeys(columns, ()), **(optional or {})}

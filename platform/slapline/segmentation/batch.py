@@ -17,10 +17,11 @@ import cv2
 import numpy as np
 
 from slapline.formats.images import load_compiled_decoder
+from slapline.formats.records import Record
 from slapline.models.detector import Detector
 from slapline.models.loading import load_detector
 from slapline.results import Reason
-from slapline.segmentation.files import Options, Record, Task, segment_file
+from slapline.segmentation.files import Options, Task, segment_file
 from slapline.segmentation.sharing import SharedDetector
 
 _WAITING_PER_JOB = 4

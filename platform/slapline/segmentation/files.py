@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from slapline.formats import names
 from slapline.formats.archives import InputFile
@@ -14,7 +13,7 @@ from slapline.formats.output import write_file
 from slapline.formats.overlays import draw_overlay
 from slapline.formats.quality import nfiq2
 from slapline.formats.reading import Part, combine, list_parts, read_slap
-from slapline.formats.records import Origin, to_record
+from slapline.formats.records import Origin, Record, to_record
 from slapline.formats.survey import Survey
 from slapline.formats.transactions import is_transaction, write_boxes
 from slapline.models.detector import Detector
@@ -22,8 +21,6 @@ from slapline.results import InputError, Reason, Result
 from slapline.segmentation.crop import crop_fingers
 from slapline.segmentation.pipeline import segment_slaps
 from slapline.slaps import STANDARD_PPI, Declaration, Slap
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,8 +18,12 @@ from slapline.geometry import Box, wrap
 _XYWHA_ABS = 4
 
 
+def is_coco(data: bytes) -> bool:
+    return b'"categories"' in data
+
+
 def sources(tree: Tree) -> list[str]:
-    return [file for file in tree.ending(".json") if b'"categories"' in tree.read(file)]
+    return [file for file in tree.ending(".json") if is_coco(tree.read(file))]
 
 
 def read(tree: Tree, source: str) -> Iterator[Entry]:

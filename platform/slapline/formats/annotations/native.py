@@ -1,11 +1,15 @@
 """Slapline's own labels.json."""
 
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from slapline.formats.annotations.annotation import Annotation
+from slapline.formats.annotations.annotation import SIDES, Annotation
+from slapline.formats.annotations.coco import is_coco
 from slapline.formats.annotations.folder import LABELS, labels_text
 from slapline.formats.annotations.tree import Entry, Tree, attempt
 
@@ -13,16 +17,33 @@ from slapline.formats.annotations.tree import Entry, Tree, attempt
 def sources(tree: Tree) -> list[str]:
     """Some tools give a COCO file this name too."""
     named = [file for file in tree.files if PurePosixPath(file).name == LABELS]
-    return [file for file in named if b'"categories"' not in tree.read(file)]
+    return [file for file in named if not is_coco(tree.read(file))]
 
 
 def read(tree: Tree, source: str) -> Iterator[Entry]:
-    for name, entry in json.loads(tree.read(source)).items():
+    for name, entry in json.loads(tree.read(source), object_pairs_hook=_without_repeats).items():
         yield attempt(source, _annotation, tree, source, name, entry)
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key} is given twice.")
+    return entries
+
+
 def _annotation(tree: Tree, source: str, name: str, entry: Any) -> Annotation:
-    return Annotation.from_json(tree.image(name, source), entry)
+    slap = Annotation.from_json(tree.image(name, source), entry)
+    if not all(side in SIDES for sides in slap.cut.values() for side in sides):
+        raise ValueError(f'in {name}, `cut` must be a list of {", ".join(SIDES)}, such as ["top"]')
+    # As in a manifest. A stray space would make two people of one, who could then lie on both sides of a split.
+    subject, age_group, capture = (
+        unicodedata.normalize("NFC", " ".join((text or "").split()))
+        for text in (slap.subject, slap.age_group, slap.capture)
+    )
+    return replace(
+        slap, subject=subject or None, age_group=age_group.casefold() or None, capture=capture.casefold() or None
+    )
 
 
 def write(slaps: Sequence[tuple[Annotation, int, int]]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from slapline.formats import limits
 from slapline.formats.annotations.annotation import Annotation
 from slapline.formats.folders import find_files
 from slapline.formats.manifest import parse_positions
-from slapline.formats.names import clean_name
+from slapline.formats.names import clean_name, tails
 from slapline.results import InputError, Reason
 
 Entry = Annotation | Reason
@@ -26,8 +26,7 @@ class Tree:
         self.images = [file for file in self.files if PurePosixPath(file).suffix.lower() not in _NOT_IMAGES]
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for file in self.images:
-            parts = clean_name(file).casefold().split("/")
-            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+            for tail in tails(clean_name(file)):
                 for name in {tail, tail.removesuffix(PurePosixPath(tail).suffix)}:
                     self._by_name[name].append(file)
         self._exact = set(self.images)
@@ -50,8 +49,7 @@ class Tree:
         """
         if (near := (PurePosixPath(beside).parent / name).as_posix()) in self._exact:
             return near
-        parts = clean_name(near).casefold().split("/")
-        for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+        for tail in tails(clean_name(near)):
             match self._by_name.get(tail):
                 case [only]:
                     return str(only)
