@@ -25,6 +25,8 @@ class Slap:
     ppi: float | None = None
     """None where the file gives no resolution that a scanner could have."""
     declared: Declaration = Declaration()
+    stretched: tuple[float, float] | None = None
+    """The file's resolutions across and down, where a scanner could have each and they differ."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

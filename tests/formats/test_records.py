@@ -44,7 +44,7 @@ def test_the_csv_has_a_row_for_each_finger_or_failure_and_no_formula(tmp_path):
     with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
         rows = [(row["source"], row["finger"], row["angle"], row["reasons"]) for row in csv.DictReader(file)]
     assert rows == [("day1/é.an2", "left index", "-5.5", "cut_off"), ("'=1+1.png", "", "", "empty")]
-    assert output.exit_code == 1
+    assert output.counts[Status.FAILED] == 1
 
 
 @pytest.mark.parametrize(("text", "cell"), [("@x", "'@x"), (" -x", "' -x"), ("a;=1", "a;'=1"), ("a-b; c", "a-b; c")])

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import slapline
 from slapline.fingers import Hand
 from slapline.formats.archives import InputFile
 from slapline.formats.images import decode_image, encode_image
@@ -125,6 +126,22 @@ def test_a_second_run_on_one_core_gives_the_same_and_does_not_read_its_own_outpu
     before = records(folder / "out")
     segment(folder, "--out", folder / "out", "--jobs", 1, *options)
     assert records(folder / "out") == before
+
+
+def test_a_stretched_image_goes_to_review_unless_its_tag_is_overridden(pixels):
+    tall = cv2.resize(pixels, None, fx=1, fy=1.2)
+    for data in (saved(tall, "TIFF", dpi=(500, 600)), transaction(type_14(13, tall, f10=600))):
+        result = slapline.segment(data, threshold=0)
+        assert result.status == "review" and "500 ppi one way and 600" in result.reasons[0].message
+    assert slapline.segment(saved(pixels, "TIFF", dpi=(500, 600)), ppi=500, threshold=0).status == "ok"
+
+
+@pytest.mark.parametrize("ppi", [500, 1000])
+def test_a_large_image_with_no_tag_is_read_at_its_true_resolution(pixels, ppi):
+    scaled = cv2.resize(pixels, None, fx=ppi / 500, fy=ppi / 500)
+    page = np.pad(scaled, [(0, 0), (0, max(0, 3000 - scaled.shape[1]))], constant_values=np.percentile(pixels, 75))
+    result = slapline.segment(page, hand="Right", threshold=0)
+    assert (result.status, result.ppi, len(result.fingers)) == ("ok", ppi, 4)
 
 
 def test_options_reach_the_result(batch, tmp_path):

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +47,25 @@ class ImageFormat(StrEnum):
         return "image/x-wsq" if self is ImageFormat.WSQ else f"image/{self}"
 
 
-def credible_ppi(across: float, down: float) -> float | None:
-    """The resolution, if a fingerprint scanner could have it. Screen defaults such as 72 and 96 are not."""
-    if not (limits.PPI_RANGE[0] <= across <= limits.PPI_RANGE[1] and abs(across - down) <= 0.02 * across):
-        return None
-    # Metric units cannot hold the standard resolutions exactly: 197 pixels a centimetre stands for 500 ppi.
-    standard = round(across / 500) * 500
-    return float(standard if abs(across - standard) <= 0.004 * across else round(across))
+class Resolution(NamedTuple):
+    """In pixels an inch, as a file records it."""
+
+    across: float
+    down: float
+
+    @property
+    def is_credible(self) -> bool:
+        """Whether a fingerprint scanner could have it. Screen defaults such as 72 and 96 are not."""
+        return all(limits.PPI_RANGE[0] <= each <= limits.PPI_RANGE[1] for each in self)
+
+    @property
+    def ppi(self) -> float | None:
+        """None unless it is credible and the same both ways."""
+        if not self.is_credible or abs(self.across - self.down) > 0.02 * self.across:
+            return None
+        # Metric units cannot hold the standard resolutions exactly: 197 pixels a centimetre stands for 500 ppi.
+        standard = round(self.across / 500) * 500
+        return float(standard if abs(self.across - standard) <= 0.004 * self.across else round(self.across))
 
 
 def list_pages(data: bytes) -> list[int | None]:
@@ -77,15 +90,20 @@ def list_pages(data: bytes) -> list[int | None]:
 
 def decode_image(data: bytes, page: int | None = None) -> tuple[Grey, float | None]:
     """The pixels as a viewer displays them, and the resolution if the file gives a credible one."""
+    pixels, recorded = decode_as_recorded(data, page)
+    return pixels, recorded.ppi
+
+
+def decode_as_recorded(data: bytes, page: int | None = None) -> tuple[Grey, Resolution]:
     if data.startswith(_WSQ):
         from slapline.formats.wsq.decoder import decode_wsq  # It imports Numba, which other formats need not wait for.
 
         pixels, ppi = decode_wsq(data)
-        return pixels, credible_ppi(ppi, ppi)
+        return pixels, Resolution(ppi, ppi)
     with _open(data) as image:
         image.seek(page or 0)
         limits.check_image_size(*image.size)
-        recorded = credible_ppi(*map(float, image.info.get("dpi", (0, 0))))
+        recorded = Resolution(*map(float, image.info.get("dpi", (0, 0))))
         is_one_of_many = image.format == "PNG" and next(_PNGS_SEEN) >= _FEW_PNGS
         if not is_one_of_many or (rows := filtered_rows(data, *image.size)) is None:
             ImageOps.exif_transpose(image, in_place=True)

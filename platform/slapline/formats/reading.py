@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from slapline.formats import limits
-from slapline.formats.images import decode_image, list_pages
+from slapline.formats.images import decode_as_recorded, list_pages
 from slapline.formats.transactions import is_transaction, slap_records
 from slapline.results import InputError
 from slapline.slaps import Declaration, Slap
@@ -41,13 +41,14 @@ def read_slap(
     """Decodes the part at `index`. `ppi` overrides the file's resolution, but a record's own hand stands."""
     limits.check_file_size(len(data))
     if not is_transaction(data):
-        pixels, recorded = decode_image(data, index)
-        return Slap(pixels, ppi or recorded, declared)
-    _, records = slap_records(data, only=index or 0)
-    if not records:
+        pixels, recorded = decode_as_recorded(data, index)
+    elif records := slap_records(data, only=index or 0)[1]:
+        pixels, recorded = records[0].decode()
+        declared = combine(records[0].declared, declared)
+    else:
         raise InputError("no_slap", "The file is a transaction, and none of its slap records was named.")
-    pixels, recorded = records[0].decode()
-    return Slap(pixels, ppi or recorded, combine(records[0].declared, declared))
+    ppi = ppi or recorded.ppi
+    return Slap(pixels, ppi, declared, stretched=recorded if recorded.is_credible and not ppi else None)
 
 
 def combine(particular: Declaration, general: Declaration) -> Declaration:

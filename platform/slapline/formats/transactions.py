@@ -10,7 +10,7 @@ from PIL import Image
 from slapline.fingers import POSITIONS, Finger, Hand
 from slapline.formats import limits
 from slapline.formats.ansi_nist import IMAGE, RS, US, Fields, damaged, is_transaction, split_records, to_number
-from slapline.formats.images import credible_ppi, decode_image, to_grey
+from slapline.formats.images import Resolution, decode_as_recorded, to_grey
 from slapline.formats.records import as_recorded
 from slapline.geometry import Grey
 from slapline.results import InputError, Result, Status
@@ -36,23 +36,23 @@ class SlapRecord:
     """Its place among the transaction's records, of which Type-1 is 0."""
     code: int
     declared: Declaration
-    ppi: float | None
+    resolution: Resolution
     size: tuple[int, int]
     raw_bits: int | None
     """The bits of a pixel, where the image is not compressed."""
     image: bytes
 
-    def decode(self) -> tuple[Grey, float | None]:
+    def decode(self) -> tuple[Grey, Resolution]:
         if not self.image:
             raise InputError("empty", "The record holds no image.")
         if self.raw_bits is None:
-            pixels, ppi = decode_image(self.image)
-            return pixels, self.ppi or ppi
+            pixels, own = decode_as_recorded(self.image)
+            return pixels, self.resolution if self.resolution.is_credible else own
         width, height = self.size
         limits.check_image_size(width, height)
         if self.raw_bits not in _RAW_MODES or len(self.image) * 8 != width * height * self.raw_bits:
             raise damaged(f"{len(self.image)} bytes are not {width}x{height} pixels of {self.raw_bits} bits")
-        return to_grey(Image.frombytes(_RAW_MODES[self.raw_bits], self.size, self.image)), self.ppi
+        return to_grey(Image.frombytes(_RAW_MODES[self.raw_bits], self.size, self.image)), self.resolution
 
 
 def slap_records(data: bytes, only: int | None = None) -> tuple[str | None, list[SlapRecord]]:
@@ -75,8 +75,9 @@ def _type_4(index: int, data: bytes, header: Fields) -> SlapRecord | None:
     if (code := positions[0]) not in _DECLARED:
         return None
     transmitted = header.number(12) * 25.4
-    ppi = credible_ppi(transmitted, transmitted) or (None if is_native else STANDARD_PPI)
-    return SlapRecord(index, code, _DECLARED[code], ppi, (width, height), None if codec else 8, data[_TYPE_4.size :])
+    ppi = Resolution(transmitted, transmitted).ppi or (0 if is_native else STANDARD_PPI)
+    bits, image = None if codec else 8, data[_TYPE_4.size :]
+    return SlapRecord(index, code, _DECLARED[code], Resolution(ppi, ppi), (width, height), bits, image)
 
 
 def _type_14(index: int, fields: Fields) -> SlapRecord | None:
@@ -93,7 +94,7 @@ def _type_14(index: int, fields: Fields) -> SlapRecord | None:
         index,
         code,
         Declaration(_DECLARED[code].hand, frozenset(absent.intersection(POSITIONS))),
-        credible_ppi(fields.number(_ACROSS) * per_inch, fields.number(_DOWN) * per_inch),
+        Resolution(fields.number(_ACROSS) * per_inch, fields.number(_DOWN) * per_inch),
         _size(fields),
         int(fields.number(_BITS)) if fields.get(_CODEC).upper() in (b"NONE", b"0") else None,
         fields.get(IMAGE),

@@ -16,11 +16,20 @@ DEFAULT_THRESHOLD = 0.85
 
 _NO_FINGER = Reason("no_finger", "No fingertip was found in the image.")
 _SMALLEST_SIDE = 48
+_FINE_PLATEN = range(2800, 3400)
+"""The longer side of a slap scanner's image at 1000 ppi. A page that was scanned at 500 ppi is larger still."""
 
 
 def segment_slaps(slaps: Sequence[Slap], detector: Detector, threshold: float = DEFAULT_THRESHOLD) -> list[Result]:
-    results = _at(slaps, [slap.ppi or STANDARD_PPI for slap in slaps], detector, threshold)
-    return [_with_resolution_checked(*pair, detector, threshold) for pair in zip(slaps, results, strict=True)]
+    results = _at(slaps, [_assumed_ppi(slap) for slap in slaps], detector, threshold)
+    return [
+        _with_stretch_checked(slap, _with_resolution_checked(slap, result, detector, threshold))
+        for slap, result in zip(slaps, results, strict=True)
+    ]
+
+
+def _assumed_ppi(slap: Slap) -> float:
+    return slap.ppi or (2 * STANDARD_PPI if max(slap.pixels.shape) in _FINE_PLATEN else STANDARD_PPI)
 
 
 def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, threshold: float) -> list[Result]:
@@ -47,7 +56,7 @@ def _at(slaps: Sequence[Slap], ppis: Sequence[float], detector: Detector, thresh
 
 def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, threshold: float) -> Result:
     """A sure result with fingers of the usual size proves the resolution. Otherwise the ridges decide."""
-    assumed = slap.ppi or STANDARD_PPI
+    assumed = _assumed_ppi(slap)
     boxes = [finger.box for finger in result.fingers]
     size = hand_size(result.hand, boxes) if result.hand and boxes else 0
     if result.status is Status.OK and 0.7 < size * STANDARD_PPI / assumed < 1.28:
@@ -66,3 +75,13 @@ def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, thr
     given = f"The resolution is given as {slap.ppi:g} ppi" if slap.ppi else "The file gives no resolution"
     doubt = Reason(Doubt.RESOLUTION_DOUBT, f"{given}, but the ridges suggest about {ppi:g} ppi.")
     return replace(best, status=Status.REVIEW, reasons=(doubt, *best.reasons))
+
+
+def _with_stretch_checked(slap: Slap, result: Result) -> Result:
+    """Its boxes may well be right, but the crops of a stretched image would match nobody's prints."""
+    if not (slap.stretched and result.fingers):
+        return result
+    given = "The file gives {:.0f} ppi one way and {:.0f} the other".format(*slap.stretched)
+    doubt = Reason(Doubt.RESOLUTION_DOUBT, f"{given}, so the prints are stretched unless that is wrong.")
+    others = (reason for reason in result.reasons if reason.code != doubt.code)
+    return replace(result, status=Status.REVIEW, reasons=(doubt, *others))
