@@ -7,15 +7,15 @@ from slapline.store.database import engine, transaction
 SMALL_BATCHES = 2000
 SMALL_SIZE = 50
 
-# One large batch, of which the last fifth still waits, after many small ones. One slap in 12 is for review, one in 200
-# has failed, and one in 100 is a duplicate. The batches are paused, so that no worker looks for their images.
+# One large batch, after many small ones, and the last slaps still wait. One slap in 12 is for review, one in 200 has
+# failed, and one in 100 is a duplicate. The batches are paused, so that no worker looks for their images.
 _STEPS = (
     """INSERT INTO batches (agency_id, name, state)
        SELECT :agency, 'Batch ' || n, 'paused' FROM generate_series(0, :small) AS n""",
     """CREATE TEMPORARY TABLE plan ON COMMIT DROP AS
-       SELECT n, first + least(n / :size, :small) AS batch_id, n >= :count * 0.8 AS waits,
+       SELECT n, first + least(n / :size, :small) AS batch_id, n >= :done AS waits,
               format('region-%s/day-%s/%s.wsq', n % 17, n / 3000, md5(n::text)::varchar(12)) AS name,
-              CASE WHEN n >= :count * 0.8 THEN NULL WHEN n % 200 = 7 THEN 'failed' WHEN n % 12 = 0 THEN 'review'
+              CASE WHEN n >= :done THEN NULL WHEN n % 200 = 7 THEN 'failed' WHEN n % 12 = 0 THEN 'review'
                    ELSE 'ok' END AS status
        FROM generate_series(1, :count) AS n, (SELECT min(id) AS first FROM batches WHERE agency_id = :agency) AS b""",
     """INSERT INTO files (id, batch_id, agency_id, name, size, sha256, outcome, duplicate_of_id)
@@ -25,8 +25,8 @@ _STEPS = (
     """INSERT INTO jobs (id, kind, queue, payload, agency_id, batch_id, size, turn, state, started_at, finished_at)
        SELECT n / 32 + 1, 'segment', 'segment', '{}', :agency, max(batch_id), count(*), n / 32,
               CASE WHEN bool_or(waits) THEN 'paused' ELSE 'done' END,
-              CASE WHEN NOT bool_or(waits) THEN now() - (:count * 0.8 - min(n)) * interval '20 ms' END,
-              CASE WHEN NOT bool_or(waits) THEN now() - (:count * 0.8 - max(n)) * interval '20 ms' END
+              CASE WHEN NOT bool_or(waits) THEN now() - (:done - min(n)) * interval '20 ms' END,
+              CASE WHEN NOT bool_or(waits) THEN now() - (:done - max(n)) * interval '20 ms' END
        FROM plan GROUP BY n / 32""",
     """INSERT INTO slaps (id, agency_id, batch_id, file_id, source, subject, job_id, status, reasons, hand, confidence,
                           ppi, width, height, model, revision, finished_at)
@@ -40,7 +40,7 @@ _STEPS = (
               CASE WHEN status <> 'failed' THEN (ARRAY['right', 'left'])[n % 2 + 1] END,
               CASE status WHEN 'ok' THEN 0.99 WHEN 'review' THEN n % 997 / 1100.0 ELSE 0 END,
               500, 1600, 1500, 'crfseg-lite', (NOT waits)::int,
-              CASE WHEN NOT waits THEN now() - (:count * 0.8 - n) * interval '20 ms' END
+              CASE WHEN NOT waits THEN now() - (:done - n) * interval '20 ms' END
        FROM plan""",
     """INSERT INTO fingers (slap_id, position, cx, cy, width, height, angle, confidence, crop_start, crop_size)
        SELECT n, 2 + k + n % 2 * 5, 300 + 330 * k, 600, 250, 420, 0, 0.99, 0, 0
@@ -49,9 +49,10 @@ _STEPS = (
 )
 
 
-def fill(agency_id: int, count: int) -> int:
+def fill(agency_id: int, count: int, waiting: float = 0.2) -> int:
     """Needs a database with no slaps. Gives the id of the large batch."""
     values = {"agency": agency_id, "count": count, "small": min(SMALL_BATCHES, count // 500), "size": SMALL_SIZE}
+    values["done"] = round(count * (1 - waiting))
     with transaction() as session:
         for step in _STEPS:
             session.execute(text(step), values)
@@ -68,6 +69,7 @@ def paths(large: int, count: int) -> list[str]:
     filters = (
         *("", f"after={late}", "status=review", "status=pending", "reason=cut_off", "reason=too_dark", "hand=thumbs"),
         *(f"subject=S{late // 3}", f"search=day-{late // 3000}/", "search=nowhere"),
+        *("search=z", "search=a-", "search=ab", "search=y-2"),
     )
     return [
         *("/batches", f"/batches/{large}", f"/batches/{large}?status=failed", f"/batches/{large}/files"),

@@ -1,11 +1,12 @@
-"""The speed of exports, deletion and the editor, small and ten times larger. Prints Markdown tables.
+"""The speed of exports, deletion, the editor and claims, small and ten times larger. Prints Markdown tables.
 
-    python -m benchmarks.review_and_export [--slaps 200] [--rows 100000] [--only exports,editor]
+    python -m benchmarks.review_and_export [--slaps 200] [--rows 100000] [--only exports,editor,claims]
 
 The slaps are synthetic, 1600x1500, four fingers each, and sent as WSQ.
 """
 
 import argparse
+import itertools
 import statistics
 import time
 import zipfile
@@ -16,9 +17,14 @@ from benchmarks import million
 from benchmarks.engine import Bench, row, run_parts, table
 from benchmarks.whole_platform import connect, distinct_files, megabytes, percentiles, running
 from playwright.sync_api import sync_playwright
+from sqlalchemy import text
 
 from slapline.client.connection import Connection
-from tests.conftest import configured
+from slapline.services.work import leases
+from slapline.store.database import transaction
+from slapline.store.tables.jobs import Queue, Worker
+from tests.conftest import configured, running_servers
+from tests.core.filling import blanks, new_batch, send
 from tests.instances import Instance, wait_for
 from tests.web.browsing import launch
 
@@ -109,11 +115,28 @@ def editor(bench: Bench, options: argparse.Namespace) -> None:
             )
 
 
+def claims(bench: Bench, options: argparse.Namespace) -> None:
+    """No worker runs, since the waiting slaps have no images."""
+    table("Another agency's waiting slaps", "Claims until a new batch's, at most", "ms a claim", "95th percentile")
+    worker = Worker(name="benchmark", abilities=[])
+    with running_servers(bench.scratch) as servers:
+        for rows in (options.rows, 10 * options.rows):
+            with servers.clean_store():
+                million.fill(new_batch("Large").agency_id, rows, waiting=1)
+                with transaction() as session:
+                    session.execute(text("UPDATE batches SET state = 'active'; UPDATE jobs SET state = 'queued'"))
+                claim, counts = partial(leases.claim, Queue.SEGMENT, worker), []
+                for number in range(20):
+                    send(batch := new_batch("Small"), blanks(10, 10 * number))
+                    counts.append(next(n for n in itertools.count(1) if claim().batch_id == batch.id))
+                row(f"{rows:,}", max(counts), *percentiles(claim, 40))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slaps", type=int, default=200)
     parser.add_argument("--rows", type=int, default=100_000)
-    run_parts(parser, exports, editor)
+    run_parts(parser, exports, editor, claims)
 
 
 if __name__ == "__main__":

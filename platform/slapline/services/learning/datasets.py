@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    CompoundSelect,
     Select,
     case,
     delete,
@@ -15,7 +16,6 @@ from sqlalchemy import (
     literal,
     or_,
     select,
-    union,
     union_all,
     update,
 )
@@ -43,7 +43,6 @@ AT_ONCE = 20_000
 SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_training))
 _IMAGE = func.concat(File.sha256, "/", StoredSlap.record)
 _CONFIRMED = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
-_CANDIDATES = (select(StoredSlap.id).where(_CONFIRMED), select(StoredSlap.id).join(ImportedAnnotation))
 
 
 def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
@@ -70,10 +69,16 @@ def annotated(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
         select(StoredSlap.id.label("slap_id"), _IMAGE.label("image"), subject.label("subject"), entry.label("entry"))
         .join(File, File.id == StoredSlap.file_id)
         .outerjoin(ImportedAnnotation)
-        .where(StoredSlap.id.in_(union(*_CANDIDATES)), _CONFIRMED | as_imported, *which)
+        .where(StoredSlap.id.in_(_candidates(*which)), _CONFIRMED | as_imported)
         .ext(distinct_on(_IMAGE))
         .order_by(_IMAGE, func.coalesce(StoredSlap.reviewed_at, StoredSlap.created_at).desc(), StoredSlap.id.desc())
     )
+
+
+def _candidates(*which: ColumnElement[bool]) -> CompoundSelect[int]:
+    """The confirmed and the imported slaps, each through its own index."""
+    chosen = select(StoredSlap.id).where(*which)
+    return union_all(chosen.where(_CONFIRMED), chosen.join(ImportedAnnotation).where(~_CONFIRMED))
 
 
 def _json(**members: Any) -> ColumnElement[Any]:
@@ -88,8 +93,7 @@ def freeze(session: Session, name: str, batch_id: int | None = None) -> Dataset:
     dataset = Dataset(name=tidy_name(name))
     session.add(dataset)
     session.flush()
-    candidates = union_all(*(each.where(*_taken(batch_id)) for each in _CANDIDATES))
-    if session.scalar(select(candidates.subquery()).offset(AT_ONCE).limit(1)):
+    if session.scalar(_candidates(*_taken(batch_id)).offset(AT_ONCE).limit(1)):
         dataset.job = jobs.enqueue(session, "freeze", Queue.CHORES, {"batch": batch_id})
         session.flush()
     else:

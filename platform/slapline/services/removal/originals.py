@@ -47,9 +47,9 @@ def removing(lease: Lease, batch_id: int, slap_ids: Sequence[int]) -> Iterator[S
             discard(session, [key for both in session.execute(removed) for key in both])
             touched = File.id.in_(file_ids)
             discard(session, session.scalars(select(File.key).where(touched)))
-            session.execute(update(File).where(touched).values(key=None))
             emptied = delete(File).where(touched, ~exists().where(StoredSlap.file_id == File.id))
             manifests.forget(session, batch_id, session.scalars(emptied.returning(File.name)).all())
+            session.execute(update(File).where(touched).values(key=None))
 
 
 def _separate(staged: Staging, rows: Sequence[StoredSlap]) -> Iterator[tuple[int, str]]:

@@ -95,8 +95,10 @@ def _indexed(search: str) -> ColumnElement[bool]:
     if re.search(r"[^\W_]{3}", search):
         return Filter(search=search).clause()
     subject = StoredSlap.subject == search
-    paired = func.pairs_in(StoredSlap.source).bool_op("@>")(func.pairs_in(search))
-    return (paired | subject) & ((func.strpos(func.lower(StoredSlap.source), func.lower(search)) > 0) | subject)
+    paired = func.pairs_in(StoredSlap.source).bool_op("@>")(func.pairs_in(search)) | subject
+    # Not with LIKE, which would tempt Postgres to read the whole index of trigrams.
+    in_order = (func.strpos(func.lower(StoredSlap.source), func.lower(search)) > 0) | subject
+    return paired if len(search) <= 2 else paired & in_order
 
 
 def neighbours(session: Session, row: StoredSlap) -> tuple[int | None, int | None]:
