@@ -14,10 +14,8 @@ from slapline.formats.limits import PPI_RANGE
 from slapline.services.accounts.callers import require
 from slapline.services.ingest import batches, progress
 from slapline.services.learning import serving
-from slapline.services.work import jobs
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch
-from slapline.store.tables.jobs import Queue
 from slapline_web.access import allow, caller, own_batch
 from slapline_web.context import db
 from slapline_web.paging import PageQuery, page_of, paged
@@ -31,7 +29,6 @@ CONTROLS = {
     "retry": batches.retry,
     "quality": batches.score_quality,
 }
-SAMPLES = 12
 _LINE = validate.Length(1, batches.MAX_NAME)
 
 
@@ -168,11 +165,6 @@ def models() -> dict[str, Any]:
 @blueprint.response(202, BatchSchema)
 def samples(batch_id: int) -> dict[str, Any]:
     """Have a worker add some synthetic slaps"""
-    add_samples(batch := own_batch(batch_id))
-    return _one(batch)
-
-
-def add_samples(batch: Batch) -> None:
-    batches.lock_unless_cancelled(db(), batch.id)
-    jobs.enqueue(db(), "samples", Queue.INGEST, {"count": SAMPLES}, agency_id=batch.agency_id, batch_id=batch.id)
+    batches.add_samples(db(), batch := own_batch(batch_id))
     db().commit()
+    return _one(batch)

@@ -12,7 +12,6 @@ from slapline.formats.limits import PPI_RANGE
 from slapline.services.ingest import batches
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller, own_batch
-from slapline_web.api.batches import SAMPLES, add_samples
 from slapline_web.context import db
 
 blueprint = Blueprint("upload", __name__)
@@ -43,11 +42,14 @@ def index() -> ResponseReturnValue:
     batch_id = request.args.get("batch", type=int)
     form = OptionsForm()
     form.name.render_kw = {"placeholder": f"Upload of {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
-    return render_template("batches/upload.html", batch=batch_id and own_batch(batch_id), form=form, samples=SAMPLES)
+    return render_template(
+        "batches/upload.html", batch=batch_id and own_batch(batch_id), form=form, samples=batches.SAMPLES
+    )
 
 
 @blueprint.post("/upload/samples")
 @allow(Role.UPLOADER)
 def samples() -> ResponseReturnValue:
-    add_samples(batch := batches.create(db(), caller().agency_id, "Sample slaps"))
+    batches.add_samples(db(), batch := batches.create(db(), caller().agency_id, "Sample slaps"))
+    db().commit()
     return redirect(url_for("batches.show", batch_id=batch.id), 303)

@@ -12,5 +12,7 @@ export async function api(method, path, body) {
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
   const { code, message } = answer?.error ?? { message: `The server answered ${response.status}.` };
-  throw Object.assign(new Error(message), { code, status: response.status });
+  // The API's own words for this are meant for programs.
+  const words = response.status === 401 ? "You were signed out." : message;
+  throw Object.assign(new Error(words), { code, status: response.status });
 }

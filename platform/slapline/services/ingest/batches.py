@@ -16,6 +16,7 @@ from slapline.store.tables.batches import Batch, BatchState
 from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue
 
 MAX_NAME = 200
+SAMPLES = 12
 _GONE = "There is no such batch."
 
 
@@ -135,6 +136,12 @@ def score_quality(session: Session, batch: Batch) -> None:
     locked = lock_unless_cancelled(session, batch.id)
     locked.quality = True
     rework(session, locked, "quality")
+
+
+def add_samples(session: Session, batch: Batch) -> None:
+    """Have a worker add some synthetic slaps."""
+    lock_unless_cancelled(session, batch.id)
+    jobs.enqueue(session, "samples", Queue.INGEST, {"count": SAMPLES}, agency_id=batch.agency_id, batch_id=batch.id)
 
 
 def _require_nfiq(session: Session) -> None:

@@ -76,6 +76,11 @@ class Holding:
     export_bytes: int
     quota_bytes: int
 
+    @property
+    def quota_share(self) -> float:
+        """Exports have room of their own."""
+        return (self.upload_bytes + self.original_bytes + self.crop_bytes) / (self.quota_bytes or 1)
+
 
 @dataclass(frozen=True, slots=True)
 class Platform:
