@@ -1,3 +1,4 @@
+import random
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -5,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis
 from sqlalchemy import func, update
+from sqlalchemy.exc import OperationalError
 
 from slapline.results import InputError
 from slapline.services.work import jobs, leases
 from slapline.services.work.leases import Lease, LeaseLost
 from slapline.store.database import transaction
 from slapline.store.objects import StoreDown
+from slapline.store.tables.accounts import Agency
 from slapline.store.tables.jobs import Job, JobState, Queue, Worker
 from slapline_workers import attempt, scheduler
 from slapline_workers.worker import Shift
@@ -166,3 +169,9 @@ def test_a_shutdown_puts_the_job_back_without_a_strike(probe):
 def test_one_of_many_schedulers_gets_a_tick():
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(lambda _: scheduler.take_tick("duty", 600), range(8))) == 1
+
+
+def test_a_value_that_is_too_large_for_postgres_is_no_outage(settings):
+    with pytest.raises(OperationalError) as raised, transaction() as session:
+        session.add(Agency(name=random.Random(0).randbytes(5000).hex()))
+    assert attempt.outage(raised.value) is None

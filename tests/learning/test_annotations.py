@@ -47,6 +47,17 @@ def test_slaps_survive_an_export_and_an_import(admin, agency_id, format):
     assert_tidy()
 
 
+def test_a_subject_is_tidied_as_in_a_manifest_and_one_that_is_no_name_fails_alone(agency_id):
+    files = folder_of(["a", "b", "c", "d"])
+    labels = json.loads(files["labels.json"])
+    for entry, subject in zip(labels.values(), [" Jose\u0301  Roe", "x" * 201, "a\0b", "\ud800"], strict=True):
+        entry["subject"] = subject
+    batch = imported(agency_id, files | {"labels.json": json.dumps(labels).encode()})
+    [good], bad = slaps_of(batch, status="ok"), slaps_of(batch, status="failed")
+    assert (good.status, good.subject) == ("ok", "Jos\xe9 Roe")
+    assert [row.reasons[0]["code"] for row in bad] == ["bad_annotation"] * 3
+
+
 def test_each_bad_entry_is_accounted_for_and_the_rest_comes_in(agency_id):
     files = folder_of(["a", "b", "c", "d", "e"])
     labels = json.loads(files["labels.json"])

@@ -5,6 +5,7 @@ import logging
 import time
 from types import ModuleType
 
+from psycopg2.errors import ProgramLimitExceeded
 from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from slapline import logs
@@ -40,9 +41,11 @@ def attempt(lease: Lease) -> None:
 
 def outage(error: Exception) -> str | None:
     """A sentence for people, if the error is a service's and may pass."""
-    if isinstance(error, DBAPIError) and (error.connection_invalidated or isinstance(error, _PASSING)):
-        return f"The database could not be used ({type(error.orig).__name__})."
-    return str(error) if isinstance(error, StoreDown) else None
+    # The driver counts a value that is too large for an index among the operational errors, but that never passes.
+    if not isinstance(error, DBAPIError) or isinstance(error.orig, ProgramLimitExceeded):
+        return str(error) if isinstance(error, StoreDown) else None
+    passing = error.connection_invalidated or isinstance(error, _PASSING)
+    return f"The database could not be used ({type(error.orig).__name__})." if passing else None
 
 
 def _run(task: ModuleType, lease: Lease) -> None:

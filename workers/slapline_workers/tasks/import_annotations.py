@@ -1,5 +1,6 @@
 """Turn the files that an annotated batch holds into slaps with their true boxes."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,7 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.watchdog import watched
 
 _CHUNK = 16
+_LONGEST_TEXT = 200
 _UNNAMED = Reason("not_annotated", "No usable annotation names this file.")
 
 
@@ -127,9 +129,9 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
         batch_id=batch.id,
         file_id=file.id,
         source=file.name,
-        subject=annotation.subject,
-        age_group=annotation.age_group,
-        capture=annotation.capture,
+        subject=_text(annotation.subject),
+        age_group=_text(annotation.age_group),
+        capture=_text(annotation.capture),
         declared_hand=annotation.hand,
         absent=sorted(set(annotation.hand.positions) - annotation.positions),
     )
@@ -142,6 +144,15 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
         outcome = outcomes.prepare(row, Slap(pixels, ppi), truth)
         pictures |= outcome.objects
     return _Imported(row, replace(annotation, ppi=ppi), outcome, pictures)
+
+
+def _text(written: str | None) -> str | None:
+    """Spelled as a manifest's cell would be, so that a deletion finds the subject under one name."""
+    text = " ".join(unicodedata.normalize("NFC", written or "").split())
+    if len(text) > _LONGEST_TEXT or any(unicodedata.category(each) in ("Cc", "Cs") for each in text):
+        problem = f"is longer than {_LONGEST_TEXT} characters, or is not text"
+        raise InputError("bad_annotation", f"Its subject, age group or capture {problem}.")
+    return text or None
 
 
 def _save(session: Session, batch: Batch, imported: Sequence[_Imported]) -> None:
