@@ -37,6 +37,13 @@ def wait_for(condition, seconds=120, what=None):
     return found
 
 
+def descendants(pid):
+    children = [
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    ]
+    return children + [found for child in children for found in descendants(child)]
+
+
 @contextmanager
 def configured(**settings):
     """Points this process, and those that it starts, at other settings."""
