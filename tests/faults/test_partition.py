@@ -77,8 +77,8 @@ def test_a_worker_that_is_cut_off_and_comes_back_with_a_stale_lease_spoils_nothi
         stack.callback(process.stop, list(workers.values()))
         stack.enter_context(configured(**urls))
         subprocess.run([*SLAPLINE, "migrate"], check=True)
-        workers["a"].start()
         instance = stack.enter_context(Instance(tmp_path, "--workers", "0", **urls, **timing))
+        workers["a"].start()
         instance.run("agency", "create", "Bureau")
         token = instance.run("token", "create", "--agency", "Bureau")
 

@@ -3,14 +3,23 @@
 import os
 import secrets
 from contextlib import contextmanager
+from functools import partial
 
-import redis
 import trustme
 import urllib3
 
 from slapline.local import process, programs
 from slapline.local.process import Process
-from slapline.local.servers import LOOPBACK, Server, free_port, minio_server, postgres_server, redis_server
+from slapline.local.servers import (
+    LOOPBACK,
+    Server,
+    answers_ok,
+    free_port,
+    minio_server,
+    postgres_server,
+    redis_answers,
+    redis_server,
+)
 
 
 @contextmanager
@@ -52,15 +61,7 @@ def _redis(folder, host, pem, ca_file):
         "--tls-cert-file server.pem --tls-key-file server.pem"
     ).split()
     url = f"{plain.url.replace(LOOPBACK, host).replace('redis:', 'rediss:')}?ssl_ca_certs={ca_file}"
-
-    def answers():
-        try:
-            with redis.Redis.from_url(url) as client:
-                return client.ping()
-        except redis.RedisError:
-            return False
-
-    plain.process.answers = answers
+    plain.process.answers = partial(redis_answers, url)
     return Server(plain.process, url)
 
 
@@ -73,7 +74,9 @@ def _minio(folder, host, pem, ca_file):
     (certificates / "public.crt").write_bytes(marker + certificate)
     plain.process.command = [str(word).replace(LOOPBACK, host) for word in plain.process.command]
     url = plain.url.replace(LOOPBACK, host).replace("http:", "https:")
-    plain.process.answers = _answers(f"https://{urllib3.util.parse_url(url).netloc}/minio/health/cluster", ca_file)
+    plain.process.answers = partial(
+        answers_ok, f"https://{urllib3.util.parse_url(url).netloc}/minio/health/cluster", ca_file
+    )
     return Server(plain.process, url)
 
 
@@ -96,17 +99,6 @@ def _seaweedfs(folder, host, pem, ca_file):
         folder / "logs/seaweedfs.log",
         env={"AWS_ACCESS_KEY_ID": "slapline", "AWS_SECRET_ACCESS_KEY": password},
         cwd=home,
-        answers=_answers(f"https://{address}/healthz", ca_file),
+        answers=partial(answers_ok, f"https://{address}/healthz", ca_file),
     )
     return Server(weed, f"https://slapline:{password}@{address}/slapline")
-
-
-def _answers(url, ca_file):
-    def answers():
-        try:
-            with urllib3.PoolManager(ca_certs=ca_file, retries=False, timeout=10) as http:
-                return http.request("GET", url).status == 200
-        except urllib3.exceptions.HTTPError:
-            return False
-
-    return answers

@@ -55,10 +55,19 @@ def address_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def answers_ok(url: str) -> bool:
+def answers_ok(url: str, ca_file: Path | None = None) -> bool:
     try:
-        return urllib3.request("GET", url, retries=False, timeout=10).status == 200
+        with urllib3.PoolManager(ca_certs=ca_file, retries=False, timeout=10) as http:
+            return http.request("GET", url).status == 200
     except urllib3.exceptions.HTTPError:
+        return False
+
+
+def redis_answers(url: str) -> bool:
+    try:
+        with redis.Redis.from_url(url, socket_timeout=10) as client:
+            return bool(client.ping())
+    except redis.RedisError:
         return False
 
 
@@ -101,16 +110,9 @@ def redis_server(data: Path, password: str) -> Server:
         f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nappendonly yes\nsave ""\n'
     )
     url = f"redis://:{password}@{LOOPBACK}:{port}/0"
-
-    def answers() -> bool:
-        try:
-            with redis.Redis.from_url(url, socket_timeout=10) as client:
-                return bool(client.ping())
-        except redis.RedisError:
-            return False
-
     command: list[str | Path] = [programs.program_folder(programs.REDIS) / "redis-server", "redis.conf"]
-    return Server(Process("redis", command, data / "logs/redis.log", cwd=folder, answers=answers), url)
+    process = Process("redis", command, data / "logs/redis.log", cwd=folder, answers=lambda: redis_answers(url))
+    return Server(process, url)
 
 
 def minio_server(data: Path, password: str) -> Server:

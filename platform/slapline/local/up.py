@@ -84,11 +84,11 @@ def _prepare_servers(data: Path) -> list[Process]:
 
 def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Process]:
     def role(name: str, *arguments: str, background: bool = False) -> Process:
-        command = [sys.executable, "-P", "-m", "slapline", *arguments]
+        command, log = [sys.executable, "-P", "-m", "slapline", *arguments], data / f"logs/{name}.log"
         if background:
-            return Process(name, command, data / f"logs/{name}.log", niceness=10)
+            return Process(name, command, log, niceness=10)
         # There is a process for each core, so threads in the libraries would only get in each other's way.
-        return Process(name, command, data / f"logs/{name}.log", env={"OMP_NUM_THREADS": "1"})
+        return Process(name, command, log, env={"OMP_NUM_THREADS": "1"})
 
     web = role("web", "web", "--host", host, "--port", str(port))
     web.answers = lambda: servers.answers_ok(f"{servers.address_of(host, port)}/livez")
