@@ -13,6 +13,7 @@ import slapline
 from slapline.evaluation.metrics import box_errors
 from slapline.fingers import Hand
 from slapline.formats.images import encode_image
+from slapline.segmentation.scale import ridge_period
 from slapline.slaps import AnnotatedSlap, Slap
 from slapline.synthesis.slap import draw_non_slap, draw_slap
 
@@ -115,6 +116,13 @@ def test_the_ridges_stand_in_for_a_resolution_that_is_absent_or_wrong(right, sca
     result = slapline.segment(cv2.resize(right.slap.pixels, None, fx=scale, fy=scale), ppi=tag)
     assert (result.status, result.ppi) == (status, 500 * scale) and matches(result, right.fingers, scale)
     assert codes(result) <= {"resolution_doubt"}
+
+
+def test_wrinkles_on_prints_too_dark_to_show_ridges_do_not_change_the_resolution():
+    dark = draw_slap(132, hand=Hand.RIGHT, angle=18).slap.pixels
+    assert ridge_period(dark, [finger.box for finger in slapline.segment(dark).fingers]) > 25
+    result = slapline.segment(dark, threshold=1)
+    assert (result.ppi, len(result.fingers)) == (500, 4) and "resolution_doubt" not in codes(result)
 
 
 def test_unusable_prints_are_named(right):

@@ -42,7 +42,8 @@ def resolution_of(slap: Slap) -> float:
 def suggested_ppi(pixels: Grey, assumed: float, size: float | None = None, skin: Sequence[Box] = ()) -> float:
     """`assumed`, unless another resolution fits clearly better. `size` is the `hand_size` in these pixels."""
     period = ridge_period(pixels, skin)
-    if period is None:
+    # Stripes far too coarse for the fingers are wrinkles, flakes or handwriting on a print with no clear ridges.
+    if period is None or (size and period > 2.1 * _USUAL_PERIOD * size):
         return assumed
     # Image editors write resolutions of their own, such as 300, over a scanner's.
     costs = {**_UNLIKELINESS, assumed: 0 if assumed in SCANNER_PPIS else 0.15}
