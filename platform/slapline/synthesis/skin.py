@@ -104,7 +104,10 @@ class Skin:
             ridges, zoom = self._part_of(ridges) if partial else ridges, self._zoom()
             size = (max(box.width, zoom * ridges.shape[1]), max(box.height, 0.9 * zoom * ridges.shape[0]))
             return Patch(box, fingertip_outline(rng), ridges, size, lean, fingertip=True)
-        real, printed = self.prints[int(rng.integers(len(self.prints)))], rng.random() < 0.55
+        # No real print is a thumb's, and a narrow one stretched so far would have ridges too coarse for any skin.
+        drawn = rng.integers(len(self.prints), size=4 if Hand.of(position) is Hand.THUMBS else 1)
+        real = max((self.prints[index] for index in drawn), key=lambda each: each.ink.shape[1])
+        printed = rng.random() < 0.55
         texture = self._sampled(real.ink if printed else real.ridges)[:, side]
         if real.outline is None or partial or rng.random() < 0.25:
             texture, margin = (self._part_of(texture), 0.15) if partial else (texture, 0.3)
