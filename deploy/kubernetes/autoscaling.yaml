@@ -1,5 +1,5 @@
 # Needs KEDA. A queue's depth is in Postgres; Redis holds only a few wake-up calls. Each query counts the jobs that are
-# due or running and that its workers can take. `lease IS NOT NULL` has an index, where `state = 'running'` has none.
+# due or running and that its workers can take. Written so, it uses the small indexes of unfinished jobs.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
