@@ -128,3 +128,13 @@ def test_stored_rows_answer_as_the_whole_manifest_does(batch):
         assert ("contested" if isinstance(found, Reason) else found) == answer(Manifest(rows), source)
 
     check()
+
+
+def test_a_row_is_forgotten_with_the_last_file_that_it_fits(batch):
+    with open_session() as session:
+        manifests.store(session, batch.id, [row := Row("a.png", "S1")])
+        manifests.match(session, batch.id, ["day1/a.png", "day2/a.png"])
+        manifests.forget(session, batch.id, ["day1/a.png"])
+        assert manifests.match(session, batch.id, ["day2/a.png"]) == ({"day2/a.png": row}, set())
+        manifests.forget(session, batch.id, ["day2/a.png"])
+        assert manifests.match(session, batch.id, ["day3/a.png"]) == ({"day3/a.png": None}, set())

@@ -31,7 +31,9 @@ def segment(
     started = time.monotonic()
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # A job is one core.
         os.environ.setdefault(variable, "1")
-    gc.disable()  # Start-up makes many objects and little garbage.
+    declared = batch.declared()
+    found, survey = batch.inputs()
+    gc.disable()  # Loading the engine makes many objects and little garbage.
 
     from slapline.formats.folders import size_of
     from slapline.formats.output import OutputFolder
@@ -44,7 +46,7 @@ def segment(
     options = Options(
         out=batch.out,
         threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
-        declared=batch.declared(),
+        declared=declared,
         ppi=batch.ppi,
         crops=batch.crop_format(),
         overlays=batch.overlays,
@@ -53,13 +55,12 @@ def segment(
     )
     if batch.nfiq2 and not nfiq2_available():
         fail("--nfiq2 needs the package nbis-py: install slapline[nbis].", 2)
-    gc.freeze()
-    gc.enable()
     try:
-        found, survey = batch.inputs()
         done = segment_files(plan(found, survey), options, model, device, jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
+    gc.freeze()  # A forked job's collector would otherwise visit them all, and so copy them.
+    gc.enable()
 
     progress = _progress_bar(lambda: sum(size_of(path) for _, path in found))
     try:

@@ -1,6 +1,5 @@
 """Many files on all cores, without any server. Records come in the order of the files."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -47,7 +46,6 @@ def segment_files(tasks: Iterable[Task], options: Options, model: str | None, de
     # A forked process starts with the libraries, the model and the decoder already loaded.
     if len(first) == jobs * _WAITING_PER_JOB:
         load_compiled_decoder()
-    gc.freeze()  # Its collector would otherwise visit, and so copy, all of their objects.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     return in_order(work, tasks, partial(ProcessPoolExecutor, jobs, context, _start_process), jobs)
 
