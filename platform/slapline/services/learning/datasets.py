@@ -129,9 +129,9 @@ def fill(session: Session, dataset: Dataset, batch_id: int | None) -> None:
 def require_frozen(dataset: Dataset) -> None:
     """For a request that needs the dataset's slaps now."""
     if dataset.job and dataset.job.state in UNFINISHED:
-        raise ConflictError("not_frozen", f"{dataset.name} is still being frozen. Try again when it is.")
+        raise ConflictError("not_frozen", "The dataset is still being frozen. Try again when it is.")
     if dataset.job:
-        raise ConflictError("not_frozen", f"{dataset.name} could not be frozen. {dataset.job.error}")
+        raise ConflictError("not_frozen", f"The dataset could not be frozen. {dataset.job.error}")
 
 
 def await_frozen(dataset: Dataset) -> None:
