@@ -118,6 +118,12 @@ def test_the_ridges_stand_in_for_a_resolution_that_is_absent_or_wrong(right, sca
     assert codes(result) <= {"resolution_doubt"}
 
 
+def test_a_hand_that_may_be_a_childs_at_1000_ppi_or_an_adults_at_500_goes_to_review(right):
+    pixels = right.slap.pixels
+    result = slapline.segment(np.pad(pixels, [(0, 3000 - side) for side in pixels.shape], constant_values=255))
+    assert (result.status, codes(result)) == ("review", {"resolution_doubt"}) and matches(result, right.fingers)
+
+
 def test_wrinkles_on_prints_too_dark_to_show_ridges_do_not_change_the_resolution():
     dark = draw_slap(132, hand=Hand.RIGHT, angle=18).slap.pixels
     assert ridge_period(dark, [finger.box for finger in slapline.segment(dark).fingers]) > 25

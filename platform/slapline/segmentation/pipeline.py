@@ -70,9 +70,15 @@ def _with_resolution_checked(slap: Slap, result: Result, detector: Detector, thr
     )
     if not best.fingers:
         return result
-    if best is second and slap.ppi is None and ppi in SCANNER_PPIS:
+    if slap.ppi:
+        given = f"The resolution is given as {slap.ppi:g} ppi"
+    elif assumed != STANDARD_PPI:
+        # A child's hand on a platen at 1000 ppi looks just like an adult's on a large page at 500.
+        given = f"The file gives no resolution. Its size suggests {assumed:g} ppi"
+    elif best is second and ppi in SCANNER_PPIS:
         return second
-    given = f"The resolution is given as {slap.ppi:g} ppi" if slap.ppi else "The file gives no resolution"
+    else:
+        given = "The file gives no resolution"
     doubt = Reason(Doubt.RESOLUTION_DOUBT, f"{given}, but the ridges suggest about {ppi:g} ppi.")
     return replace(best, status=Status.REVIEW, reasons=(doubt, *best.reasons))
 
