@@ -10,14 +10,16 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-_LOGIN = r"[^@/?#\[\]]*"
+# SQLAlchemy ends a password at the first @. The other clients end it at the last @ before any / ? or #.
+_LOGIN = r"[^/?#\[\]]*"
+_QUERY = r"(\?(\w+=.*)?)?"
 _HOST = r"(\[[\da-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?"
 _URLS = {
     "database_url": (
-        rf"postgres(ql)?(\+\w+)?://({_LOGIN}@)?({_HOST})?(/[^@?]*)?(\?[^@]*)?",
+        rf"postgres(ql)?(\+\w+)?://([^:/]*(:[^@]*)?@)?({_HOST})?(/[^@?]*)?{_QUERY}",
         "postgresql://user:password@host:port/name",
     ),
-    "redis_url": (rf"rediss?://({_LOGIN}@)?{_HOST}(/\d*)?(\?[^@]*)?", "redis://:password@host:port/0"),
+    "redis_url": (rf"rediss?://({_LOGIN}@)?{_HOST}(/\d*)?{_QUERY}", "redis://:password@host:port/0"),
     "s3_url": (
         rf"https?://({_LOGIN}:{_LOGIN}@)?{_HOST}(/[\w.-]{{3,63}})?/?",
         "https://access-key:secret-key@host:port/bucket",
