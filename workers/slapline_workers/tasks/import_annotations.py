@@ -129,9 +129,9 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
         batch_id=batch.id,
         file_id=file.id,
         source=file.name,
-        subject=_text(annotation.subject),
-        age_group=_text(annotation.age_group),
-        capture=_text(annotation.capture),
+        subject=_storable(annotation.subject),
+        age_group=_storable(annotation.age_group),
+        capture=_storable(annotation.capture),
         declared_hand=annotation.hand,
         absent=sorted(set(annotation.hand.positions) - annotation.positions),
     )
@@ -146,13 +146,11 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
     return _Imported(row, replace(annotation, ppi=ppi), outcome, pictures)
 
 
-def _text(written: str | None) -> str | None:
-    """Spelled as a manifest's cell would be, so that a deletion finds the subject under one name."""
-    text = " ".join(unicodedata.normalize("NFC", written or "").split())
-    if len(text) > _LONGEST_TEXT or any(unicodedata.category(each) in ("Cc", "Cs") for each in text):
+def _storable(text: str | None) -> str | None:
+    if text and (len(text) > _LONGEST_TEXT or any(unicodedata.category(each) in ("Cc", "Cs") for each in text)):
         problem = f"is longer than {_LONGEST_TEXT} characters, or is not text"
         raise InputError("bad_annotation", f"Its subject, age group or capture {problem}.")
-    return text or None
+    return text
 
 
 def _save(session: Session, batch: Batch, imported: Sequence[_Imported]) -> None:
