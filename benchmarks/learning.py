@@ -21,7 +21,7 @@ from sqlalchemy import text
 from slapline.client.connection import Connection
 from slapline.store.database import engine, transaction
 from tests.conftest import configured
-from tests.instances import Instance, wait_for
+from tests.instances import Instance
 
 
 @contextmanager
@@ -36,12 +36,6 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def snapshot(api: Connection) -> Any:
-    path = f"datasets/{api.json('POST', 'datasets', json={'name': 'All'})['id']}"
-    wait_for(lambda: api.json("GET", path)["frozen"], 3600)
-    return api.json("GET", path)
-
-
 def snapshots(options: argparse.Namespace) -> None:
     table("Confirmed slaps", "Snapshot, s", "ms a slap")
     for rows in (options.rows, 10 * options.rows):
@@ -51,7 +45,7 @@ def snapshots(options: argparse.Namespace) -> None:
                 with transaction() as session:
                     session.execute(text("UPDATE slaps SET reviewed_at = now() WHERE status = 'ok'; ANALYZE slaps"))
                 engine().dispose()
-            seconds, dataset = timed(partial(snapshot, api))
+            seconds, dataset = timed(partial(api.json, "POST", "datasets", json={"name": "All"}))
             row(f"{dataset['slaps']:,}", f"{seconds:.2f}", f"{1000 * seconds / dataset['slaps']:.3f}")
 
 

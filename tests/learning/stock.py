@@ -95,6 +95,12 @@ def twin(number=0):
     return replace(bundled, files={**bundled.files, "twin.txt": str(number).encode()})
 
 
+def frozen_on_the_page(admin, name="Large"):
+    """What the API then says of the dataset."""
+    assert admin.post("/datasets", data={"name": name}).status_code == 303
+    return ok(admin.get("datasets"))["items"][0]
+
+
 def ok(response):
     assert response.status_code < 300, response.text
     return response.json

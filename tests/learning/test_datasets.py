@@ -18,7 +18,7 @@ from slapline.store.tables.datasets import DatasetItem, ImportedAnnotation
 from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
 from tests.core.filling import new_batch, send, slaps_of, work
-from tests.learning.stock import drawn, folder_of, imported, new_png, ok, refusal, share, subjects
+from tests.learning.stock import drawn, folder_of, frozen_on_the_page, imported, new_png, ok, refusal, share, subjects
 from tests.web import site
 
 
@@ -121,10 +121,20 @@ def test_a_dataset_can_go_until_a_run_has_used_it(admin, batch):
     assert refusal(admin.delete(f"datasets/{used['id']}")) == "dataset_in_use"
 
 
-def test_a_large_dataset_is_frozen_by_a_worker_and_its_users_wait(admin, batch, monkeypatch):
+def test_a_program_can_use_a_large_dataset_as_soon_as_it_has_made_it(admin, batch, monkeypatch):
+    monkeypatch.setattr(datasets, "AT_ONCE", 1)
+    made = freeze(admin)
+    assert (made["frozen"], made["slaps"]) == (True, 7)
+    assert admin.get(f"annotations?dataset={made['id']}").status_code == 200
+    for path in ("runs", "evaluations"):
+        ok(admin.post(path, json={}))
+    assert [each["slaps"] for each in ok(admin.get("datasets"))["items"]] == [7, 7, 7]
+
+
+def test_a_pages_large_dataset_is_frozen_by_a_worker_and_its_users_wait(admin, batch, monkeypatch):
     small = freeze(admin)
     monkeypatch.setattr(datasets, "AT_ONCE", 6)
-    large, dropped = freeze(admin), freeze(admin)
+    large, dropped = frozen_on_the_page(admin), frozen_on_the_page(admin)
     assert (large["slaps"], contents(large)) == (0, {})
     assert admin.delete(f"datasets/{dropped['id']}").status_code == 204
     assert refusal(admin.get(f"annotations?dataset={large['id']}")) == "not_frozen"
@@ -144,7 +154,7 @@ def test_a_large_dataset_is_frozen_by_a_worker_and_its_users_wait(admin, batch, 
 
 def test_a_report_fails_with_the_cause_when_its_dataset_cannot_be_frozen(admin, agency_id, batch, monkeypatch):
     monkeypatch.setattr(datasets, "AT_ONCE", 1)
-    ok(admin.post("evaluations", json={}))
+    assert admin.post("/evaluations/new", data={}).status_code == 303
     share(agency_id, False)
     work("chores", "evaluate")
     assert "could not be frozen. There is nothing to put in a dataset" in ok(admin.get("evaluations/1"))["error"]

@@ -4,19 +4,19 @@ from slapline.services.learning import datasets
 from slapline.store.database import transaction
 from slapline.store.tables.datasets import Dataset
 from tests.core.filling import work
-from tests.learning.stock import ok, share, twin, zip_of
+from tests.learning.stock import frozen_on_the_page, ok, share, twin, zip_of
 
 
 def test_a_dataset_says_how_its_freezing_stands(admin, agency_id, batch, monkeypatch):
     monkeypatch.setattr(datasets, "AT_ONCE", 1)
-    made = ok(admin.post("datasets", json={"name": "Large"}))
+    made = frozen_on_the_page(admin)
     assert (made["frozen"], made["waiting"]) == (False, "No chores worker is running.")
     assert "Freezing" in (page := admin.get("/datasets").text) and "hx-trigger" in page
     work("chores")
     assert ok(admin.get(f"datasets/{made['id']}"))["frozen"]
     assert "hx-trigger" not in admin.get("/datasets").text
 
-    doomed = ok(admin.post("datasets", json={"name": "Doomed"}))
+    doomed = frozen_on_the_page(admin, "Doomed")
     share(agency_id, False)
     work("chores")
     error = ok(admin.get(f"datasets/{doomed['id']}"))["error"]

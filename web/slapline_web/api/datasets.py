@@ -26,7 +26,7 @@ class DatasetSchema(Schema):
     id = fields.Integer()
     name = fields.String()
     created_at = fields.DateTime()
-    frozen = fields.Boolean(metadata={"description": "A worker freezes a large one. Its counts are 0 until then."})
+    frozen = fields.Boolean(metadata={"description": "False, with counts of 0, while a worker has yet to freeze it."})
     waiting = waiting_field()
     error = error_field()
     slaps = fields.Integer(metadata={"description": "Like the other counts, as it was when the dataset was frozen."})
@@ -51,7 +51,10 @@ def index(after: int | None, limit: int) -> Page[Dataset]:
 @blueprint.arguments(NewDatasetSchema, as_kwargs=True)
 @blueprint.response(201, DatasetSchema)
 def freeze(name: str, batch: int | None) -> Dataset:
-    """Freeze a dataset"""
+    """Freeze a dataset
+
+    The answer comes once it is frozen.
+    """
     dataset = datasets.freeze(db(), name, batch and own_batch(batch).id)
     db().commit()
     return dataset

@@ -91,7 +91,7 @@ def index() -> ResponseReturnValue:
 @allow(Role.PLATFORM_ADMIN)
 def freeze() -> ResponseReturnValue:
     require_valid(form := DatasetForm())
-    dataset = datasets.freeze(db(), form.name.data, form.batch.data)
+    dataset = datasets.freeze(db(), form.name.data, form.batch.data, wait=False)
     db().commit()
     how = f"frozen, with {dataset.slaps:,} slaps" if dataset.frozen else "large, so a worker freezes it"
     flash(f"{dataset.name} is {how}.")

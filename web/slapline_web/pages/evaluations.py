@@ -53,7 +53,7 @@ class EvaluationForm(ScoringForm):
     )
 
     def start(self) -> Evaluation:
-        dataset = datasets.get_or_freeze(db(), self.dataset.data or None)
+        dataset = datasets.get_or_freeze(db(), self.dataset.data or None, wait=bool(self.boxes.data))
         evaluation = evaluations.start(db(), dataset, self.models.data, self.part.data)
         if self.boxes.data:
             evaluations.add_tool(db(), evaluation, self.boxes.data.filename, self.boxes.data.read())

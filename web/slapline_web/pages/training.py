@@ -12,6 +12,7 @@ from wtforms.widgets import NumberInput
 from slapline.evaluation.report import FIGURES
 from slapline.services.learning import datasets, evaluations, serving, training
 from slapline.store.tables.accounts import Role
+from slapline.store.tables.runs import TrainingRun
 from slapline.training import recipe
 from slapline_web.access import allow
 from slapline_web.context import db
@@ -55,6 +56,9 @@ class OptionsForm(FlaskForm):  # type: ignore[misc]
 class RunForm(OptionsForm):
     dataset = dataset_field()
 
+    def begin(self) -> TrainingRun:
+        return training.start(db(), datasets.get_or_freeze(db(), self.dataset.data or None, wait=False), self.options())
+
 
 @blueprint.get("/runs")
 @allow(Role.PLATFORM_ADMIN)
@@ -66,9 +70,7 @@ def index() -> ResponseReturnValue:
 @allow(Role.PLATFORM_ADMIN)
 def new() -> ResponseReturnValue:
     form = RunForm()
-    if run := submitted(
-        form, lambda: training.start(db(), datasets.get_or_freeze(db(), form.dataset.data or None), form.options())
-    ):
+    if run := submitted(form, form.begin):
         return redirect(url_for(".show", run_id=run.id), 303)
     return render_template("training/new.html", form=form, recipes=training.built_in_recipes())
 

@@ -39,7 +39,7 @@ from slapline.training import splits
 from slapline.training.splits import Part
 
 AT_ONCE = 20_000
-"""The most annotations that a request freezes by itself, in about a second."""
+"""As many annotations as are frozen in about a second."""
 SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_training))
 _IMAGE = func.concat(File.sha256, "/", StoredSlap.record)
 _CONFIRMED = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
@@ -85,15 +85,15 @@ def _json(**members: Any) -> ColumnElement[Any]:
     return func.jsonb_build_object(*(part for member in members.items() for part in member), type_=JSONB)
 
 
-def freeze(session: Session, name: str, batch_id: int | None = None) -> Dataset:
+def freeze(session: Session, name: str, batch_id: int | None = None, *, wait: bool = True) -> Dataset:
     """A dataset of the agencies that share their annotations, or of one of their batches.
 
-    A large one is left to a job, and is not `frozen` yet.
+    Unless the caller can `wait`, a large one is left to a job, and is not `frozen` yet.
     """
     dataset = Dataset(name=tidy_name(name))
     session.add(dataset)
     session.flush()
-    if session.scalar(_candidates(*_taken(batch_id)).offset(AT_ONCE).limit(1)):
+    if not wait and session.scalar(_candidates(*_taken(batch_id)).offset(AT_ONCE).limit(1)):
         dataset.job = jobs.enqueue(session, "freeze", Queue.CHORES, {"batch": batch_id})
         session.flush()
     else:
@@ -169,10 +169,10 @@ def get(session: Session, dataset_id: int) -> Dataset:
     raise NotFoundError("There is no such dataset.")
 
 
-def get_or_freeze(session: Session, dataset_id: int | None) -> Dataset:
+def get_or_freeze(session: Session, dataset_id: int | None, *, wait: bool = True) -> Dataset:
     """Without an id, a new dataset of all that is annotated now."""
     if dataset_id is None:
-        return freeze(session, f"All annotations, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
+        return freeze(session, f"All annotations, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", wait=wait)
     return get(session, dataset_id)
 
 

@@ -15,7 +15,7 @@ from slapline.formats.records import from_record
 from slapline.results import InputError
 from slapline.services.accounts.callers import tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
-from slapline.services.learning import dataset_slaps, serving
+from slapline.services.learning import dataset_slaps, datasets, serving
 from slapline.services.work import fleet, jobs
 from slapline.store.paging import newest_first
 from slapline.store.tables.datasets import Dataset
@@ -45,8 +45,7 @@ def start(session: Session, dataset: Dataset, models: Sequence[str] = (), part: 
 
 def add_tool(session: Session, evaluation: Evaluation, file_name: str, content: bytes) -> None:
     """Have another tool's boxes scored too. The file calls the images what they were called when uploaded."""
-    if not evaluation.dataset.frozen:
-        raise ConflictError("not_frozen", "Another tool's boxes need a frozen dataset. Freeze a large one first.")
+    datasets.require_frozen(evaluation.dataset)
     slaps = dataset_slaps.items(evaluation.dataset_id).with_only_columns(StoredSlap.source, StoredSlap.id)
     ids = defaultdict(list)
     for source, slap_id in session.execute(slaps):

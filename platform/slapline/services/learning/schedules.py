@@ -104,9 +104,8 @@ def _fire(session: Session, schedule: Schedule, now: datetime) -> str:
         and not datasets.anything_new(session, schedule.last_dataset_id)
     ):
         raise ConflictError("nothing_new", "Nothing new was annotated since its last run.")
-    dataset = datasets.freeze(
-        session, f"Schedule {schedule.id}, {now.astimezone(ZoneInfo(schedule.zone)):%Y-%m-%d %H:%M}"
-    )
+    name = f"Schedule {schedule.id}, {now.astimezone(ZoneInfo(schedule.zone)):%Y-%m-%d %H:%M}"
+    dataset = datasets.freeze(session, name, wait=False)
     schedule.last_dataset_id = dataset.id
     if schedule.action == "train":
         options = training.Options(**schedule.options)
