@@ -117,6 +117,34 @@ def test_refused_files_can_be_added_again(page, live, tmp_path):
     expect_finished(page, 1)
 
 
+def test_an_archive_that_a_cancellation_dropped_is_sent_again(page, live, tmp_path):
+    write_large_archive(archive := tmp_path / "day.zip", 0)
+    (late := tmp_path / "by tus %22.png").write_bytes(slap_png(3))
+    sign_in(page, live)
+    csrf = {"X-CSRFToken": page.locator("meta[name=csrf-token]").get_attribute("content")}
+    number = page.request.post(f"{live.url}/api/v1/batches", data={"name": "Day"}, headers=csrf).json()["id"]
+    batch = f"{live.url}/api/v1/batches/{number}"
+
+    def control(action):
+        return page.request.post(f"{batch}/{action}", headers=csrf).ok
+
+    assert control("pause")
+    page.goto(f"{live.url}/upload?batch={number}")
+    # This holds the second file back, so the upload is under way when the batch is cancelled.
+    page.route("**/uploads", lambda route: route.abort())
+    drop(page, archive, late)
+    expect(page.get_by_text("1 of 2 files")).to_be_visible()
+    assert control("cancel")
+    page.unroute("**/uploads")
+    expect(page.locator("#refused")).to_contain_text("cancelled")
+    wait_for(lambda: control("retry"))
+    drop(page, archive, late)
+    page.wait_for_url("**/batches/*")
+    wait_for(lambda: page.request.get(batch).json()["finished"])
+    results = page.request.get(f"{batch}/slaps").json()["items"]
+    assert {result["source"] for result in results} == {"day.zip/first.png", "day.zip/last.png", late.name}
+
+
 def test_an_upload_outlasts_a_lost_connection_a_server_restart_and_a_reload(page, live, tmp_path):
     write_large_archive(archive := tmp_path / "large.zip", 40)
     (small := tmp_path / "small.png").write_bytes(slap_png(3))

@@ -17,6 +17,7 @@ export async function openJournal(batchKey) {
   const range = IDBKeyRange.bound([batchKey], [batchKey, []]);
   const sent = new Set((await settled(store("readonly").getAll(range))).flat());
   return {
+    isEmpty: () => sent.size === 0,
     has: (identity) => sent.has(identity),
     add(identities) {
       for (const identity of identities) sent.add(identity);

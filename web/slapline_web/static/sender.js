@@ -1,11 +1,13 @@
 // Sends files to a batch: small ones many to a request, large ones by tus. It keeps trying through any outage.
 
-import { csrfHeader } from "./api.js";
+import { api, csrfHeader } from "./api.js";
 
 const LANES = 3;
 const PIECE_BYTES = 8 << 20;
 const GROUP_FILES = 50;
 const RETRY_MS = 1500;
+// Why the server may let go of a file that it has received, before it has read all of it.
+const DROPPED = ["cancelled", "over_quota", "set_aside"];
 
 const identity = ({ name, file }) => `${file.size}:${file.lastModified}:${name}`;
 const passes = (status) => status === 0 || status === 408 || status === 429 || status > 500;
@@ -28,8 +30,10 @@ export class Sender {
   #lanes = 0;
   #sentBytes = 0;
   #inFlight = new Map();
+  #droppedSizes = new Set();
 
   constructor(batchId, journal) {
+    this.batchId = batchId;
     this.url = `/api/v1/batches/${batchId}`;
     this.journal = journal;
   }
@@ -42,6 +46,17 @@ export class Sender {
     return [...this.#inFlight.values()].reduce((sum, bytes) => sum + bytes, this.#sentBytes + this.skippedBytes);
   }
 
+  /** The journal holds dropped files too. They are known by their size, because the server tidies names. */
+  async askWhatWasDropped() {
+    const sizes = new Set();
+    for (let after = ""; after !== null && !this.journal.isEmpty(); ) {
+      const { items, next } = await api("GET", `/batches/${this.batchId}/files?outcome=failed&limit=500${after}`);
+      for (const { reason_code, size } of items) if (DROPPED.includes(reason_code)) sizes.add(size);
+      after = next && `&after=${next}`;
+    }
+    this.#droppedSizes = sizes;
+  }
+
   add(items) {
     for (const item of items) {
       // A refused file that is added again has been counted, and gets another try.
@@ -49,7 +64,7 @@ export class Sender {
         this.files += 1;
         this.bytes += item.file.size;
       }
-      if (this.journal.has(identity(item))) {
+      if (this.journal.has(identity(item)) && !this.#droppedSizes.has(item.file.size)) {
         this.sentFiles += 1;
         this.skippedBytes += item.file.size;
       } else {

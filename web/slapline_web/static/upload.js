@@ -43,10 +43,15 @@ async function accept(groups) {
   $("problem").hidden = true;
   reading += 1;
   try {
+    let sender;
     for await (const items of groups) {
       if (items.length === 0) continue;
       if (!starting) suggestName(items[0].name);
-      (await (starting ??= start())).add(items);
+      if (!sender) {
+        sender = await (starting ??= start());
+        await sender.askWhatWasDropped();
+      }
+      sender.add(items);
     }
     if (!starting) throw new Error("There are no files in what you chose.");
   } catch (error) {
