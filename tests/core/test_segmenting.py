@@ -283,14 +283,21 @@ def test_a_batch_that_chose_an_earlier_releases_bundled_model_goes_on_with_this_
     assert [row.model for row in slaps_of(batch)] == [serving.bundled_name()] * 34
 
 
-def test_a_search_finds_the_same_slaps_through_either_index(batch, monkeypatch):
+def test_a_search_finds_the_same_slaps_through_the_index_of_names(batch, monkeypatch):
     names = ["a.png", "b.png", "c.png", "Zé/1-2.png", "zz_%.png", "É-é-.png", "day-20/z.png", "-é-.png", "a&b.png"]
     send(batch, {name: blank_png(number) for number, name in enumerate(names)})
     with transaction() as session:
         session.execute(update(StoredSlap).where(StoredSlap.source == "c.png").values(subject="z"))
+        # This moves its row behind later ones.
+        session.execute(update(StoredSlap).where(StoredSlap.source == "Zé/1-2.png").values(subject="other"))
     monkeypatch.setattr(slaps, "_NEAR", 2)
-    for search in ("z", "Z", "zÉ", "é-", "-é-é", "-é-", "_", "%", "/", "1-2", "DAY-2", "&", "g", "q", "\\", "\n"):
+    monkeypatch.setattr(slaps, "_SAMPLE", 1)
+    short = ("z", "Z", "zÉ", "é-", "_", "%", "/", "&", "g", "q", "\\", "\n")
+    for search in (*short, "-é-é", "-é-", "1-2", "DAY-2", "ay-20/Z.p", "0/z.pg"):
         expected = [name for name in names if search.lower() in name.lower() or (name, search) == ("c.png", "z")]
         assert [row.source for row in slaps_of(batch, search=search)] == expected, search
         assert [row.source for row in slaps_of(batch, search=search, status="pending")] == expected, search
         assert slaps_of(batch, search=search, status="ok") == []
+        with transaction() as session:
+            first = slaps.page(session, batch, slaps.Filter(search=search), None, 2)
+        assert [row.source for row in first] == expected[:2], search

@@ -17,7 +17,7 @@ from tests.conftest import configured
 
 _ROUTINES = text("""
     SELECT pg_get_triggerdef(oid) || pg_get_functiondef(tgfoid) FROM pg_trigger WHERE NOT tgisinternal
-    UNION ALL SELECT pg_get_functiondef('pairs_in'::regproc)
+    UNION ALL SELECT pg_get_functiondef('pieces_of'::regproc)
     UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'alembic_version'
 """)
 

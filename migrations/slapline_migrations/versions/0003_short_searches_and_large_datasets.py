@@ -1,4 +1,4 @@
-"""Index short searches and all foreign keys, let a job freeze a dataset, and note a run's first weights."""
+"""Index any search and all foreign keys, let a job freeze a dataset, and note a run's first weights."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,10 +6,11 @@ from alembic import op
 revision = "0003"
 down_revision = "0002"
 
-_PAIRS_IN = r"""
-    CREATE OR REPLACE FUNCTION pairs_in(name text) RETURNS text[]
-    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 10000 AS $$ BEGIN
-    RETURN string_to_array(regexp_replace(lower(name), '.', E'\\&\n\\&\n\\&', 'g'), E'\n'); END $$
+_PIECES_OF = r"""
+    CREATE OR REPLACE FUNCTION pieces_of(name text) RETURNS text[]
+    LANGUAGE plpgsql IMMUTABLE COST 10000 AS $$ DECLARE low text = lower(name); BEGIN
+    RETURN string_to_array(regexp_replace(low, '.', E'\\&\n\\&\n\\&', 'g') || E'\n' || regexp_replace(
+        concat_ws(E'\n', low, substr(low, 2), substr(low, 3)), '...', E'\n\\&\n', 'gn'), E'\n'); END $$
 """
 _INDEXES = (
     ("dataset_items", "image", "dataset_id"),
@@ -32,9 +33,11 @@ def upgrade() -> None:
     op.drop_index("dataset_items_dataset_id_image_idx")
     for table, *columns in _INDEXES:
         op.create_index("_".join([table, *columns, "idx"]), table, columns)
-    op.execute(_PAIRS_IN)
+    op.execute(_PIECES_OF)
+    op.drop_index("slaps_source_idx")
     op.execute(
-        "CREATE INDEX slaps_source_pairs_idx ON slaps USING gin (pairs_in(source)) WITH (gin_pending_list_limit = 256)"
+        "CREATE INDEX slaps_source_pieces_idx ON slaps USING gin (pieces_of(source)) "
+        "WITH (gin_pending_list_limit = 256)"
     )
     # A new expression has no statistics, and autovacuum gathers none for a table that is at rest.
     op.execute("ANALYZE slaps")

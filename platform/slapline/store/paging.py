@@ -24,10 +24,20 @@ def rows_after(
     """The batch's rows that follow the id `after`.
 
     Postgres takes a large batch to be spread evenly over the table, and would walk through all other batches in the
-    order of ids. So it is told where the batch starts and ends, which these two inequalities get from an index.
+    order of ids. So it is told where the batch starts and ends.
     """
+    return rows_in(table, batch_id, span(session, table, batch_id, after))
+
+
+def rows_in(table: type[File] | type[StoredSlap], batch_id: int, ids: range) -> ColumnElement[bool]:
+    # Not `>=`, since the start may be one more than a bigint holds.
+    return (table.batch_id == batch_id) & (table.id > ids.start - 1) & (table.id < ids.stop)
+
+
+def span(session: Session, table: type[File] | type[StoredSlap], batch_id: int, after: int | None = None) -> range:
+    """The ids from the batch's first row to its last. These two inequalities get them from an index."""
     ids = select(table.id).limit(1)
     first = ids.where(table.batch_id >= batch_id).order_by(table.batch_id, table.id)
     last = ids.where(table.batch_id <= batch_id).order_by(table.batch_id.desc(), table.id.desc())
     start, end = session.execute(select(first.scalar_subquery(), last.scalar_subquery())).one()
-    return (table.batch_id == batch_id) & (table.id > max((start or 0) - 1, after or 0)) & (table.id <= (end or 0))
+    return range(max(start or 0, (after or 0) + 1), (end or 0) + 1)

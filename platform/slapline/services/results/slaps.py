@@ -1,11 +1,11 @@
 """Reading stored slaps: their rows, results and pictures."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, false, func, select, true
+from sqlalchemy import ColumnElement, Select, and_, false, func, select, true
+from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.orm import Session
 
 from slapline.fingers import Finger, Hand
@@ -23,6 +23,7 @@ from slapline.store.tables.slaps import StoredSlap
 PENDING = "pending"
 """The status in the record of a slap that has no result yet."""
 _NEAR = 10_000
+_SAMPLE = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,24 +82,34 @@ def page(
     if not (which.search and (end := session.scalar(ahead.offset(_NEAR).limit(1)))):
         return session.scalars(found.where(rest, which.clause())).all()
     # Names come in runs, such as a folder's. Postgres expects an even spread, and would read on until it meets the
-    # run. So what is not near is looked up in an index of names, and `+ 0` makes that the only way.
+    # run. So what is not near is looked up in the index of names.
     near = session.scalars(found.where(rest, which.clause(), StoredSlap.id < end)).all()
     if len(near) == limit:
         return near
     far = select(StoredSlap.id).where(rest, replace(which, search=None).clause(), _indexed(which.search))
-    ids = session.scalars(far.order_by(StoredSlap.id + 0).limit(limit)).all()
-    return session.scalars(found.where(StoredSlap.id.in_(ids))).all()
+    return session.scalars(found.where(StoredSlap.id.in_(_lowest(session, far, limit)))).all()
 
 
 def _indexed(search: str) -> ColumnElement[bool]:
-    """A search in the form that an index serves: that of trigrams, or without three letters in a row that of pairs."""
-    if re.search(r"[^\W_]{3}", search):
-        return Filter(search=search).clause()
+    """A search in the form that the index of names serves."""
+    pieces = {search[start : start + 3] for start in range(max(len(search) - 2, 1))}
+    has_pieces = func.pieces_of(StoredSlap.source).bool_op("@>")(array(map(func.lower, sorted(pieces))))
+    in_order = func.strpos(func.lower(StoredSlap.source), func.lower(search)) > 0
     subject = StoredSlap.subject == search
-    paired = func.pairs_in(StoredSlap.source).bool_op("@>")(func.pairs_in(search)) | subject
-    # Not with LIKE, which would tempt Postgres to read the whole index of trigrams.
-    in_order = (func.strpos(func.lower(StoredSlap.source), func.lower(search)) > 0) | subject
-    return paired if len(search) <= 2 else paired & in_order
+    # As one OR, which the index does not settle, it would have Postgres work out the pieces of each match again.
+    return (has_pieces | subject) & (in_order | subject)
+
+
+def _lowest(session: Session, ids: Select[int], count: int) -> Sequence[int]:
+    """The index gives its matches in no order. Some of them set a bound, which spares reading most of the others.
+
+    MATERIALIZED and `+ 0` keep Postgres from walking the table in the hope of an early end.
+    """
+    unordered = ids.cte().prefix_with("MATERIALIZED")
+    some = sorted(session.scalars(select(unordered).limit(count + _SAMPLE)))
+    if len(some) < count + _SAMPLE:
+        return some[:count]
+    return session.scalars(ids.where(StoredSlap.id <= some[count - 1]).order_by(StoredSlap.id + 0).limit(count)).all()
 
 
 def neighbours(session: Session, row: StoredSlap) -> tuple[int | None, int | None]:

@@ -33,12 +33,14 @@ _IN_REVIEW = text("status = 'review'")
 _PATHS = {"reasons": "jsonb_path_ops"}
 # Searches read the whole list of pending entries, and one unlucky insert has to merge it, so it is kept short.
 _GIN: dict[str, Any] = {"postgresql_using": "gin", "postgresql_with": {"gin_pending_list_limit": 256}}
-# Each character of a name, and each two that are neighbours: "ab" is written out as "a a ab b b", and split at the
-# line feeds that stand for those spaces. The cost keeps Postgres from calling it for each row in place of its index.
-_PAIRS_IN = r"""
-    CREATE OR REPLACE FUNCTION pairs_in(name text) RETURNS text[]
-    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 10000 AS $$ BEGIN
-    RETURN string_to_array(regexp_replace(lower(name), '.', E'\\&\n\\&\n\\&', 'g'), E'\n'); END $$
+# Each piece of a name that has one, two or three characters. "ab" is written out as "a a ab b b", and the name is cut
+# into threes from its first, second and third character. Unlike pg_trgm's, these pieces keep the punctuation.
+# The cost keeps Postgres from calling it for each row in place of its index.
+_PIECES_OF = r"""
+    CREATE OR REPLACE FUNCTION pieces_of(name text) RETURNS text[]
+    LANGUAGE plpgsql IMMUTABLE COST 10000 AS $$ DECLARE low text = lower(name); BEGIN
+    RETURN string_to_array(regexp_replace(low, '.', E'\\&\n\\&\n\\&', 'g') || E'\n' || regexp_replace(
+        concat_ws(E'\n', low, substr(low, 2), substr(low, 3)), '...', E'\n\\&\n', 'gn'), E'\n'); END $$
 """
 
 
@@ -116,8 +118,7 @@ class StoredSlap(Base):
         Index(None, "batch_id", "status", "id"),
         Index(None, "batch_id", "hand", "id", postgresql_where=text("hand IS NOT NULL")),
         Index(None, "reasons", postgresql_ops=_PATHS, **_GIN),
-        Index(None, "source", postgresql_ops={"source": "gin_trgm_ops"}, **_GIN),
-        Index("slaps_source_pairs_idx", text("pairs_in(source)"), **_GIN),
+        Index("slaps_source_pieces_idx", text("pieces_of(source)"), **_GIN),
         Index(None, "job_id", postgresql_where=text("job_id IS NOT NULL")),
         Index(None, "agency_id", "subject", postgresql_where=text("subject IS NOT NULL")),
         Index("slaps_review_idx", "agency_id", "confidence", "id", postgresql_where=_IN_REVIEW),
@@ -126,7 +127,7 @@ class StoredSlap(Base):
             "slaps_doubts_idx", "reasons", postgresql_using="gin", postgresql_ops=_PATHS, postgresql_where=_IN_REVIEW
         ),
         Index("slaps_reviewed_idx", "agency_id", "id", postgresql_where=text("reviewed_at IS NOT NULL")),
-        {"info": {"first": ["CREATE EXTENSION pg_trgm", _PAIRS_IN], "ddl": tally("slaps", _COUNTERS)}},
+        {"info": {"first": [_PIECES_OF], "ddl": tally("slaps", _COUNTERS)}},
     )
 
 
