@@ -9,7 +9,7 @@ from sqlalchemy import func, select, text, update
 from slapline.fingers import Hand
 from slapline.services.ingest import batches, uploads
 from slapline.services.learning import datasets
-from slapline.services.removal import erasure
+from slapline.services.removal import deletions, erasure
 from slapline.services.results import corrections, outcomes, packing, slaps
 from slapline.store import objects
 from slapline.store.database import transaction
@@ -107,6 +107,28 @@ def test_nothing_of_a_deleted_slap_is_left(batch, admin, scope):
     assert [row.source for row in slaps_of(batch)] == ([] if scope == "batch" else ["day.zip/neighbour.png"])
     assert [each["batch_id"] for each in admin.get("/api/v1/exports").json["items"]] == [other.id]
     assert_tidy()
+
+
+def test_a_large_batchs_page_says_that_it_has_not_traced_copies(batch, admin, monkeypatch):
+    def confirm(where, name):
+        plant(where, {name: SURE})
+        corrections.correct(admin.caller, slaps_of(where)[-1].id, 1, Hand.RIGHT, FINGERS)
+
+    plant(batch, {"copy.png": SURE})
+    confirm(other := new_batch(), "bystander.png")
+    train_on_all("unrelated")
+    confirm(other, "copy.png")
+    train_on_all("from-a-copy")
+    confirm(batch, "own.png")
+    train_on_all("from-its-own")
+    page = admin.get(f"/deletions/new?batch={batch.id}").text
+    assert "<dd>from-a-copy, from-its-own." in page and "The receipt will add" not in page
+
+    monkeypatch.setattr(deletions, "TRACED", 1)
+    page = admin.get(f"/deletions/new?batch={batch.id}").text
+    assert "<dd>from-its-own." in page and "The receipt will add" in page
+    assert admin.get(f"/api/v1/deletions/preview?batch={batch.id}").json["models"] == ["from-a-copy", "from-its-own"]
+    assert delete(admin, batch=batch.id)["models"] == ["from-a-copy", "from-its-own"]
 
 
 def test_slap_that_came_as_a_resumable_upload(batch, admin):

@@ -49,7 +49,7 @@ def confirm() -> ResponseReturnValue:
     return render_template(
         "deletions/confirm.html",
         deletion=deletion,
-        preview=deletions.preview(db(), deletion),
+        preview=deletions.preview(db(), deletion, quick=True),
         slap=deletion.slap_id and own_slap(deletion.slap_id),
         batch=deletion.batch_id and own_batch(deletion.batch_id),
     )

@@ -27,7 +27,7 @@ from slapline.services.accounts.callers import tidy_name
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.work import jobs
 from slapline.services.work.leases import Postponed
-from slapline.store.paging import newest_first
+from slapline.store.paging import newest_first, rows_in, span
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import File
 from slapline.store.tables.datasets import Dataset, DatasetItem, ImportedAnnotation
@@ -197,7 +197,24 @@ def models_trained_on(session: Session, slap_ids: Iterable[int] | Select[int]) -
     # A dataset holds only one of the copies of an image.
     images = select(_IMAGE).select_from(StoredSlap).join(StoredSlap.file).where(StoredSlap.id.in_(slap_ids))
     holding = select(DatasetItem.dataset_id).where(DatasetItem.image.in_(images), DatasetItem.part == Part.TRAIN)
-    datasets = set(session.scalars(holding.distinct()))
+    return _models_of(session, set(session.scalars(holding.distinct())))
+
+
+def models_trained_on_batch(session: Session, batch_id: int) -> list[str]:
+    """As `models_trained_on`, but blind to copies in other batches, which spares it a look at each slap."""
+    ids = span(session, StoredSlap, batch_id)
+    holds = exists().where(
+        DatasetItem.dataset_id == Dataset.id,
+        DatasetItem.slap_id.between(ids.start, ids.stop),
+        DatasetItem.part == Part.TRAIN,
+        DatasetItem.slap_id == StoredSlap.id,
+        rows_in(StoredSlap, batch_id, ids),
+    )
+    # In the list of columns it stops at each dataset's first slap of the batch, where a join would read them all.
+    return _models_of(session, {number for number, held in session.execute(select(Dataset.id, holds)) if held})
+
+
+def _models_of(session: Session, datasets: set[int]) -> list[str]:
     lineages = session.execute(select(Model.name, Model.lineage).order_by(Model.created_at))
     models = [name for name, lineage in lineages if datasets.intersection(lineage)]
     begun = TrainingRun.dataset_id.in_(datasets) & (Job.attempts > 0)

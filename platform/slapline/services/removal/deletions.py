@@ -27,6 +27,7 @@ from slapline.store.tables.slaps import StoredSlap
 
 RETENTION = "retention"
 """Who asks for the deletions that a retention period brings."""
+TRACED = 5000
 
 
 class State(StrEnum):
@@ -44,6 +45,8 @@ class Preview:
     models: list[str]
     copies: Sequence[int]
     """Ids of slaps with the same image as a single slap, which its deletion leaves."""
+    traced: bool
+    """Whether `models` has those that learned only from a copy in another batch."""
 
 
 def draft(
@@ -89,18 +92,21 @@ def copies(deletion: Deletion) -> Select[int]:
     return found.where(copy.subject.is_(None)) if deletion.scope is Scope.SUBJECT else found
 
 
-def preview(session: Session, deletion: Deletion) -> Preview:
+def preview(session: Session, deletion: Deletion, *, quick: bool = False) -> Preview:
+    """A `quick` one does not trace a large batch's images to their copies, which takes seconds."""
     doomed = select(StoredSlap.id).where(named(deletion)).correlate(None)
     if deletion.scope is Scope.BATCH:
         count, batch_ids = session.get_one(Batch, deletion.batch_id).slaps, {deletion.batch_id}
     else:
         ids = set(session.scalars(doomed.union(copies(deletion)) if deletion.scope is Scope.SUBJECT else doomed))
         count, batch_ids = len(ids), set(session.scalars(select(StoredSlap.batch_id).where(StoredSlap.id.in_(ids))))
+    hasty = deletion.batch_id if quick and deletion.scope is Scope.BATCH and count > TRACED else None
     return Preview(
         count,
         session.scalar(select(func.count()).where(Export.batch_id.in_(batch_ids))) or 0,
-        datasets.models_trained_on(session, doomed),
+        datasets.models_trained_on_batch(session, hasty) if hasty else datasets.models_trained_on(session, doomed),
         session.scalars(copies(deletion).limit(20)).all() if deletion.scope is Scope.SLAP else [],
+        traced=not hasty,
     )
 
 
