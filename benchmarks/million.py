@@ -48,6 +48,17 @@ _STEPS = (
     *(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), :count + 1)" for table in ("files", "slaps", "jobs")),
 )
 
+# Two datasets and their models. One has the small batches alone, and the other a tenth of the large batch too.
+_LEARNING = (
+    """INSERT INTO datasets (name) VALUES ('Small batches'), ('All')""",
+    """INSERT INTO dataset_items (dataset_id, slap_id, image, subject, part, entry)
+       SELECT d.id, s.id, sha256 || '/', subject, 'train', '{}'
+       FROM datasets d, slaps s JOIN files f ON f.id = file_id
+       WHERE status = 'ok' AND (s.batch_id < :large OR d.name = 'All' AND s.id % 10 = 1)""",
+    """INSERT INTO models (name, kind, recipe, key, size, dataset_id, lineage)
+       SELECT 'tuned-' || id, 'crfseg-lite', '{}', 'none', 0, id, jsonb_build_array(id) FROM datasets""",
+)
+
 
 def fill(agency_id: int, count: int, waiting: float = 0.2) -> int:
     """Needs a database with no slaps. Gives the id of the large batch."""
@@ -57,10 +68,21 @@ def fill(agency_id: int, count: int, waiting: float = 0.2) -> int:
         for step in _STEPS:
             session.execute(text(step), values)
         large: int = session.execute(text("SELECT max(id) FROM batches")).scalar_one()
-    # Autovacuum would have done this while so many slaps came in.
+    _vacuum()
+    return large
+
+
+def add_models(large: int) -> None:
+    with transaction() as session:
+        for step in _LEARNING:
+            session.execute(text(step), {"large": large})
+    _vacuum()
+
+
+def _vacuum() -> None:
+    """Autovacuum would have done this while so many rows came in."""
     with engine().connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.execute(text("VACUUM ANALYZE"))
-    return large
 
 
 def paths(large: int, count: int) -> list[str]:
@@ -69,12 +91,20 @@ def paths(large: int, count: int) -> list[str]:
     filters = (
         *("", f"after={late}", "status=review", "status=pending", "reason=cut_off", "reason=too_dark", "hand=thumbs"),
         *(f"subject=S{late // 3}", f"search=day-{late // 3000}/", "search=nowhere"),
-        *("search=z", "search=a-", "search=ab", "search=y-2"),
+        *("search=z", "search=a-", "search=ab", "search=y-2", "search=day-2", "search=wsq&hand=thumbs"),
+        f"search=region-3/day-{late // 3000}/",
+        *("search=day-2&status=failed", "search=day-2&reason=cut_off", "search=region-1&status=pending"),
     )
+    queues = ("", "after=0.9_1", f"batch={large}&after=0.9_1", "reason=cut_off&after=0.9_1", "reason=too_dark")
+    doomed = (f"slap={late}", f"subject=S{late // 3}", f"batch={large - 1}", f"batch={large}")
     return [
         *("/batches", f"/batches/{large}", f"/batches/{large}?status=failed", f"/batches/{large}/files"),
         *(f"/slaps/{late}", "/review", "/dashboard", "/audit", "/exports", "/datasets", "/metrics"),
-        *(f"/api/v1/{path}" for path in ("batches", f"batches/{large}", "review/queue", "dashboard")),
+        *(f"/batches/{large}?search=day-2", f"/batches/{large}/export", f"/review?batch={large}&reason=cut_off"),
+        *(f"/slaps/{late}/edit", "/deletions", "/models", "/runs/new", "/evaluations/new", "/agencies"),
+        *(f"/deletions/new?{query}" for query in doomed),
+        *(f"/api/v1/review/queue?{query}" for query in queues),
+        *(f"/api/v1/{path}" for path in ("batches", f"batches/{large}", "dashboard", "datasets", "models")),
         *(f"/api/v1/batches/{large}/files?{query}" for query in ("", "outcome=failed", "duplicates=true")),
         *(f"/api/v1/batches/{large}/slaps?{query}" for query in filters),
     ]

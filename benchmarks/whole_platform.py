@@ -132,6 +132,7 @@ def lists(bench: Bench, options: argparse.Namespace) -> None:
         with transaction() as session:
             agency = session.scalars(select(Agency.id).where(Agency.name == "Bureau")).one()
         large = million.fill(agency, options.rows)
+        million.add_models(large)
         # Pages take a token too.
         instance.env["SLAPLINE_TOKEN"] = instance.run(
             "token", "create", "--agency", "Bureau", "--role", "platform_admin"
