@@ -23,8 +23,8 @@ from slapline.client.connection import Connection
 from slapline.services.work import leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue, Worker
+from tests.batches.filling import blanks, new_batch, send
 from tests.conftest import configured, running_servers
-from tests.core.filling import blanks, new_batch, send
 from tests.instances import Instance, wait_for
 from tests.web.browsing import launch
 

@@ -18,7 +18,7 @@ from slapline.store.tables.jobs import Job, JobState
 from tests.faults import audit, slap_files
 from tests.faults.traps import Traps
 from tests.instances import SLAPLINE, Instance, configured, variables, wait_for
-from tests.ops.secure_servers import secure_servers
+from tests.operations.secure_servers import secure_servers
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and iproute2")
 

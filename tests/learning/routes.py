@@ -6,7 +6,7 @@ from datetime import datetime
 from slapline.services.learning import datasets, evaluations, registry, schedules, training
 from slapline.store.database import transaction
 from slapline.store.tables.runs import LossPoint
-from tests.core.filling import work
+from tests.batches.filling import work
 from tests.learning import stock
 from tests.web.walk import MARK, Route
 

@@ -20,7 +20,7 @@ from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.synthesis.slap import draw_slap
 from slapline.training.splits import part
-from tests.core.filling import send, work
+from tests.batches.filling import send, work
 
 PPI = 250
 _variants = itertools.count()

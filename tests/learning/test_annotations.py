@@ -11,7 +11,7 @@ from slapline.formats.annotations.exchange import FORMATS
 from slapline.services.results import outcomes, slaps
 from slapline.services.work.leases import Postponed
 from slapline_workers.tasks import import_annotations
-from tests.core.filling import assert_tidy, current, files_of, send, slaps_of, work, zipped
+from tests.batches.filling import assert_tidy, current, files_of, send, slaps_of, work, zipped
 from tests.learning.stock import PPI, drawn, fingers_of, folder_of, held, imported, new_png, ok, refusal, share
 from tests.web import site
 

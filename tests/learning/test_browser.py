@@ -8,7 +8,7 @@ from sqlalchemy import func, update
 
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Schedule
-from tests.core.filling import zipped
+from tests.batches.filling import zipped
 from tests.learning.stock import folder_of, subjects
 from tests.web.browsing import sign_in, watch
 

@@ -17,7 +17,7 @@ from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.datasets import DatasetItem, ImportedAnnotation
 from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
-from tests.core.filling import new_batch, send, slaps_of, work
+from tests.batches.filling import new_batch, send, slaps_of, work
 from tests.learning.stock import drawn, folder_of, frozen_on_the_page, imported, new_png, ok, refusal, share, subjects
 from tests.web import site
 

@@ -3,7 +3,7 @@
 from slapline.services.learning import datasets
 from slapline.store.database import transaction
 from slapline.store.tables.datasets import Dataset
-from tests.core.filling import work
+from tests.batches.filling import work
 from tests.learning.stock import frozen_on_the_page, ok, share, twin, zip_of
 
 

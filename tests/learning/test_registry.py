@@ -23,7 +23,7 @@ from slapline.store.tables.models import Model
 from slapline.store.tables.runs import Evaluation
 from slapline.store.tables.slaps import StoredSlap
 from slapline.training.folders import remembering
-from tests.core.filling import assert_tidy, current, new_batch, send, slaps_of, work
+from tests.batches.filling import assert_tidy, current, new_batch, send, slaps_of, work
 from tests.learning.stock import (
     drawn,
     fingers_of,

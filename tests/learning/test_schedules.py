@@ -8,7 +8,7 @@ from sqlalchemy import func, update
 from slapline.services.learning import schedules, serving
 from slapline.store.database import transaction
 from slapline.store.tables.runs import Schedule
-from tests.core.filling import work
+from tests.batches.filling import work
 from tests.learning.stock import folder_of, imported, ok, refusal, subjects
 
 DAILY = {"first": "2026-01-01T02:00", "zone": "Asia/Kolkata", "repeat": "daily"}

@@ -17,8 +17,8 @@ from slapline.store.tables.runs import TrainingRun
 from slapline.training import dispatch
 from slapline.training.folders import remembering
 from slapline.training.run import Progress
+from tests.batches.filling import assert_tidy, slaps_of, work
 from tests.conftest import configured
-from tests.core.filling import assert_tidy, slaps_of, work
 from tests.instances import SLAPLINE, wait_for
 from tests.learning.stock import fingers_of, folder_of, imported, ok, refusal, subjects, twin, zip_of
 

@@ -14,7 +14,7 @@ from slapline.training.recipe import load_recipe
 from slapline.training.run import Progress
 from slapline_web.app import create_app
 from slapline_workers.worker import Shift
-from tests.core.filling import assert_tidy, work
+from tests.batches.filling import assert_tidy, work
 from tests.learning.stock import ok, twin, zip_of
 from tests.releases.store import RELEASES
 from tests.web import site

@@ -15,9 +15,9 @@ from slapline.store import database
 from slapline.store.database import transaction
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import LossPoint
-from tests.core.filling import send
-from tests.desk.planting import FINGERS, doubtful, plant, png
+from tests.batches.filling import send
 from tests.learning import stock
+from tests.results.planting import FINGERS, doubtful, plant, png
 from tests.web import site
 from tests.web.walk import areas
 

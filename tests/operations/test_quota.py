@@ -1,4 +1,4 @@
-"""The limits that only the platform has. `python -m tests.ops.limits` tries them through real servers."""
+"""The limits that only the platform has. `python -m tests.operations.limits` tries them through real servers."""
 
 import io
 import threading
@@ -10,7 +10,7 @@ from slapline.results import InputError
 from slapline.services.ingest import quota, uploads
 from slapline.store import objects
 from slapline.store.database import transaction
-from tests.core.filling import assert_tidy, blank_png, current, files_of, new_batch, progress_of, send
+from tests.batches.filling import assert_tidy, blank_png, current, files_of, new_batch, progress_of, send
 from tests.instances import configured
 
 

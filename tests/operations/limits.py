@@ -1,4 +1,4 @@
-"""Tries every limit through the real command and a real platform, under caps: `python -m tests.ops.limits`."""
+"""Tries every limit through the real command and a real platform, under caps: `python -m tests.operations.limits`."""
 
 import base64
 import contextlib

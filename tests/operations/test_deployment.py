@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from slapline.services.work import jobs, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import JobState, Queue, Worker
-from tests.core.filling import assert_tidy, blanks, current, new_batch, send, work, zipped
+from tests.batches.filling import assert_tidy, blanks, current, new_batch, send, work, zipped
 from tests.instances import configured, slapline
 
 ROOT = Path(__file__).parents[2]

@@ -1,4 +1,4 @@
-"""Batches and files for tests of the backbone, and ways to look at what became of them."""
+"""Batches and files for the tests, and ways to look at what became of them."""
 
 import io
 import zipfile

@@ -28,7 +28,7 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers import attempt
 from slapline_workers.tasks import rework, segment
 from slapline_workers.worker import Shift
-from tests.core.filling import (
+from tests.batches.filling import (
     assert_tidy,
     blank_png,
     blanks,

@@ -20,10 +20,10 @@ from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.jobs import Job, JobState
 from slapline.store.tables.models import Model
 from slapline_workers.upkeep import retention
-from tests.core.filling import assert_tidy, control, current, new_batch, send, slaps_of, work, zipped
-from tests.desk.planting import FINGERS, SURE, doubtful, exported, give, pixels, plant, png, records_in
+from tests.batches.filling import assert_tidy, control, current, new_batch, send, slaps_of, work, zipped
 from tests.formats.samples import transaction as an2
 from tests.formats.samples import type_14
+from tests.results.planting import FINGERS, SURE, doubtful, exported, give, pixels, plant, png, records_in
 
 
 def delete(admin, **target):

@@ -22,9 +22,9 @@ from slapline.services.results import corrections, review, slaps
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from slapline.store.tables.review import Hold
-from tests.core.filling import control, new_batch, send, slaps_of
-from tests.desk.planting import FINGERS, doubtful, pixels, plant, records_in
+from tests.batches.filling import control, new_batch, send, slaps_of
 from tests.instances import wait_for
+from tests.results.planting import FINGERS, doubtful, pixels, plant, records_in
 from tests.web import browsing, site
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.core.filling import new_batch
+from tests.batches.filling import new_batch
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from slapline.services.removal import deletions
 from slapline.services.results import corrections, exports, slaps
 from slapline.store.database import transaction
-from tests.core.filling import work
-from tests.desk.planting import answer, doubtful, plant
+from tests.batches.filling import work
+from tests.results.planting import answer, doubtful, plant
 from tests.web.walk import MARK, Route
 
 UPLOADER, EXAMINER, ADMIN = Route("uploader"), Route("examiner"), Route("agency_admin")

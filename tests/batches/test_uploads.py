@@ -21,7 +21,7 @@ from slapline.store.tables.jobs import Job, Queue
 from slapline_workers.attempt import attempt
 from slapline_workers.tasks import ingest
 from slapline_workers.worker import Shift
-from tests.core.filling import (
+from tests.batches.filling import (
     assert_tidy,
     blank_png,
     blanks,

@@ -13,8 +13,8 @@ from slapline.local.servers import free_port
 from slapline.services.work import fleet, leases
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Job, JobState
+from tests.batches.filling import assert_tidy, blank_png, blanks, current, send, slap_png, slaps_of
 from tests.conftest import configured
-from tests.core.filling import assert_tidy, blank_png, blanks, current, send, slap_png, slaps_of
 from tests.instances import wait_for
 
 WORKER = """

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.core.filling import new_batch
+from tests.batches.filling import new_batch
 from tests.web import site
 from tests.web.conftest import _app, app  # noqa: F401
 

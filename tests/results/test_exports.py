@@ -23,10 +23,22 @@ from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export
 from slapline.store.tables.jobs import Job
-from tests.core.filling import assert_tidy, send, slaps_of, work
-from tests.desk.planting import FINGERS, SURE, answer, doubtful, exported, give, pixels, plant, png, records_in, zips_of
+from tests.batches.filling import assert_tidy, send, slaps_of, work
 from tests.formats.samples import transaction as an2
 from tests.formats.samples import type_4, type_14
+from tests.results.planting import (
+    FINGERS,
+    SURE,
+    answer,
+    doubtful,
+    exported,
+    give,
+    pixels,
+    plant,
+    png,
+    records_in,
+    zips_of,
+)
 
 
 def ask(client, batch, **options):

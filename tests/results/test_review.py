@@ -21,8 +21,8 @@ from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency, Role
 from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.review import Hold
-from tests.core.filling import assert_tidy, control, current, new_batch, send, slaps_of, work
-from tests.desk.planting import FINGERS, SURE, answer, doubtful, give, pixels, plant
+from tests.batches.filling import assert_tidy, control, current, new_batch, send, slaps_of, work
+from tests.results.planting import FINGERS, SURE, answer, doubtful, give, pixels, plant
 from tests.web import site
 
 

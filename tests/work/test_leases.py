@@ -17,7 +17,7 @@ from slapline.store.tables.accounts import Agency
 from slapline.store.tables.jobs import Job, JobState, Queue, Worker
 from slapline_workers import attempt, scheduler
 from slapline_workers.worker import Shift
-from tests.core.filling import new_batch
+from tests.batches.filling import new_batch
 
 pytestmark = pytest.mark.usefixtures("settings")
 

@@ -3,7 +3,7 @@ import pytest
 from slapline.store import objects
 from tests.faults import audit, slap_files
 from tests.instances import Instance, configured
-from tests.ops.secure_servers import secure_servers
+from tests.operations.secure_servers import secure_servers
 
 
 def test_the_platform_runs_on_outside_servers_with_tls_and_seaweedfs_as_its_store(tmp_path):

@@ -19,8 +19,8 @@ from slapline.store.database import transaction
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.worker import Shift
-from tests.core.filling import blanks, control, new_batch, send, work
-from tests.desk.planting import SURE, answer, doubtful, exported, plant, png
+from tests.batches.filling import blanks, control, new_batch, send, work
+from tests.results.planting import SURE, answer, doubtful, exported, plant, png
 from tests.web import site
 
 

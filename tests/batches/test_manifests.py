@@ -12,7 +12,7 @@ from slapline.results import InputError, Reason
 from slapline.services.ingest import manifests
 from slapline.store.database import open_session
 from slapline_workers.tasks import rework
-from tests.core.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
+from tests.batches.filling import assert_tidy, blank_png, files_of, new_batch, send, slaps_of, work
 from tests.formats.samples import transaction, type_14
 
 MANIFEST = {"list.csv": b"file;subject;hand;absent\r\na.png;S1;left;7\r\nb;S2;;\r\n"}

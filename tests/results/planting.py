@@ -14,7 +14,7 @@ from slapline.services.ingest import batches
 from slapline.services.results import outcomes, slaps
 from slapline.store.database import transaction
 from slapline.store.staging import staging
-from tests.core.filling import send, slaps_of, work
+from tests.batches.filling import send, slaps_of, work
 from tests.formats.samples import ridges
 
 FINGERS = tuple(Finger(2 + at, Box(70 + 100 * at, 150, 80, 140, 5.0 * at), 0.9 - at / 10) for at in range(4))

@@ -1,0 +1,1 @@
+from tests.batches.conftest import batch  # noqa: F401
