@@ -136,12 +136,12 @@ def test_a_stretched_image_goes_to_review_unless_its_tag_is_overridden(pixels):
     assert slapline.segment(saved(pixels, "TIFF", dpi=(500, 600)), ppi=500, threshold=0).status == "ok"
 
 
-@pytest.mark.parametrize("ppi", [500, 1000])
-def test_a_large_image_with_no_tag_is_read_at_its_true_resolution(pixels, ppi):
+@pytest.mark.parametrize(("ppi", "doubts"), [(500, ["resolution_doubt"]), (1000, [])])
+def test_a_large_image_with_no_tag_is_read_at_its_true_resolution(pixels, ppi, doubts):
     scaled = cv2.resize(pixels, None, fx=ppi / 500, fy=ppi / 500)
     page = np.pad(scaled, [(0, 0), (0, max(0, 3000 - scaled.shape[1]))], constant_values=np.percentile(pixels, 75))
     result = slapline.segment(page, hand="Right", threshold=0)
-    assert (result.status, result.ppi, len(result.fingers)) == ("ok", ppi, 4)
+    assert ([reason.code for reason in result.reasons], result.ppi, len(result.fingers)) == (doubts, ppi, 4)
 
 
 def test_options_reach_the_result(batch, tmp_path):
