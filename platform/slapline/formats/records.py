@@ -1,5 +1,6 @@
 """A result as a line of results.jsonl, as the API gives it, and as rows of results.csv."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -20,6 +21,8 @@ CSV_COLUMNS = (
     *("slap_confidence", "reasons", "messages", "position", "finger"),
     *(*_BOX, "confidence", "nfiq2", "crop"),
 )
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
+_FORMULA = re.compile(r'(?<![^;])(?=[\t\r\n]|[ "]*[=+@-])')
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +102,4 @@ def csv_rows(record: Mapping[str, Any]) -> list[list[Any]]:
 
 def csv_cell(value: object) -> object:
     """Keeps a spreadsheet from running text as a formula. Numbers stay numbers."""
-    if not isinstance(value, str):
-        return value
-    # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
-    return ";".join(f"'{piece}" if _is_formula(piece) else piece for piece in value.split(";"))
-
-
-def _is_formula(text: str) -> bool:
-    return text.startswith(("\t", "\r", "\n")) or text.lstrip(' "').startswith(("=", "+", "-", "@"))
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value
