@@ -63,7 +63,8 @@ def _right_hand(rng: Generator, typical: bool) -> list[Finger]:
     if typical:
         # A little finger as long as the index finger makes the hand look like the other one.
         creases[3] = max(creases[3], creases[0] + 150)
-    splay = (15 * fan + rng.normal(-0.7, 2)) * np.array([0.9, 0.15, -0.45, -1.3])
+    # Unless the hand is spread, the outer fingertips lean inwards.
+    splay = (15 * fan + rng.normal(-3.5, 2.5)) * np.array([0.9, 0.15, -0.45, -1.3])
     angles = splay + rng.normal(0, (3, 2.2, 2.2, 3.5))
     rows = zip(Hand.RIGHT.positions, np.cumsum([0, *steps]), creases, widths, heights, angles, strict=True)
     return [_on_crease(*row) for row in rows]
