@@ -198,7 +198,7 @@ def test_imagenet_weights_from_a_file_give_the_features_of_the_original(tmp_path
 class Inked:
     """Finds the upright box around all ink, and says that it points at `angle`."""
 
-    name = "inked"
+    name, device = "inked", "cpu"
 
     def __init__(self, angle):
         self.angle = angle
