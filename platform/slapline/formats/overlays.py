@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from slapline.fingers import Finger, position_name
+from slapline.formats.records import as_recorded
 from slapline.geometry import Grey
 
 _COLOURS = ((167, 70, 160), (178, 114, 0), (90, 140, 0), (0, 94, 213), (60, 30, 200))
@@ -26,7 +27,8 @@ def draw_overlay(pixels: Grey, fingers: Iterable[Finger], longest: int = 1000, t
         cv2.putText(picture, str(finger.position), (x + 4, y + 16), _FONT, _FONT_SCALE, _GREY, 1, cv2.LINE_AA)
     for finger in fingers:
         colour = _COLOURS[(finger.position - 1) % 5]
-        corners = np.rint(finger.box.scaled(scale).corners()).astype(np.int32)
+        # A picture drawn from a record is then the same as one drawn from the result.
+        corners = np.rint(as_recorded(finger.box).scaled(scale).corners()).astype(np.int32)
         cv2.polylines(picture, [corners], True, colour, 2, cv2.LINE_AA)
         cv2.polylines(picture, [corners[:2]], False, colour, 6, cv2.LINE_AA)
 
