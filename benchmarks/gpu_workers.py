@@ -21,7 +21,8 @@ from benchmarks import retraining
 from benchmarks.engine import Bench, row, run_parts, table
 from benchmarks.whole_platform import distinct_files, megabytes
 
-from slapline.geometry import Box, Floats
+from slapline.formats.records import from_record
+from slapline.geometry import Floats
 from slapline.services.work import fleet
 from slapline.store.database import transaction
 from tests.conftest import configured
@@ -57,9 +58,8 @@ def segmented(bench: Bench, instance: Instance, slaps: int) -> tuple[float, dict
     instance.run("submit", archive, "--out", bench.out, "--crops", "none")
     rate, corners = slaps / (time.perf_counter() - began), {}
     for record in map(json.loads, (bench.out / "results.jsonl").read_text().splitlines()):
-        for finger in record["fingers"]:
-            box = Box(*(finger[key] for key in ("cx", "cy", "width", "height", "angle")))
-            corners[record["source"].partition("_")[2], finger["position"]] = box.corners()
+        for finger in from_record(record).fingers:
+            corners[record["source"].partition("_")[2], finger.position] = finger.box.corners()
     return rate, corners
 
 
@@ -68,12 +68,8 @@ def cases(bench: Bench, options: argparse.Namespace) -> None:
         api = retraining.as_admin(instance)
         if options.recipe:
             stored = retraining.dataset(api, "Stored", range(100), faulty=False)
-            asked = {"dataset": stored["id"], "recipe": options.recipe.read_text(), "minutes": options.minutes}
-            run = retraining.finished(api, f"runs/{api.json('POST', 'runs', json=asked)['id']}")
-            steps = api.json("GET", f"runs/{run['id']}/losses")[-1]["step"]
-            print(f"{run['model']}: {steps} steps", flush=True)
-            with workers(instance, "cpu", 1):  # A model is promoted only while a worker could serve it.
-                api.json("POST", f"models/{run['model']}/promote", json={"override": True})
+            model = retraining.trained(api, stored, options.recipe.read_text(), options.minutes)
+            api.json("POST", f"models/{model}/promote", json={"override": True})
         table("Device", "workers", "slaps", "slaps/s", "largest worker, MB", "largest gap, px", "over fingers")
         first = None
         for device, count, slaps in (case.split(":") for case in options.cases):

@@ -101,6 +101,15 @@ def dataset(api: Connection, name: str, seeds: range, faulty: bool) -> Any:
     return api.json("POST", "datasets", json={"name": name, "batch": batch})
 
 
+def trained(api: Connection, stored: Any, recipe: str, minutes: float | None) -> str:
+    """The name of the model that a train worker makes of a dataset."""
+    asked = {"dataset": stored["id"], "recipe": recipe, "minutes": minutes}
+    run = finished(api, f"runs/{api.json('POST', 'runs', json=asked)['id']}")
+    steps = api.json("GET", f"runs/{run['id']}/losses")[-1]["step"]
+    print(f"\n{run['model']}: {steps} steps, on {stored['train']} of {stored['slaps']} slaps", flush=True)
+    return run["model"]
+
+
 def acceptance(instance: Instance, source: Path, work: Path, when: str) -> None:
     tool, cases, out = [sys.executable, source / "tools" / "acceptance.py"], work / "cases", work / when
     if not cases.exists():
@@ -120,20 +129,17 @@ def measure(options: argparse.Namespace, instance: Instance, work: Path) -> None
         acceptance(instance, options.acceptance, work, "before")
 
     recipe = Path(options.recipe).read_text() if options.recipe.endswith(".toml") else options.recipe
-    asked = {"dataset": stored["id"], "recipe": recipe, "minutes": options.minutes or None}
-    run = finished(api, f"runs/{api.json('POST', 'runs', json=asked)['id']}")
+    model = trained(api, stored, recipe, options.minutes or None)
     if options.out:
-        options.out.write_bytes(api.request("GET", f"models/{run['model']}/bundle").data)
-    steps = api.json("GET", f"runs/{run['id']}/losses")[-1]["step"]
-    print(f"\n{run['model']}: {steps} steps, on {stored['train']} of {stored['slaps']} slaps")
-    asked = {"dataset": others["id"], "models": [run["model"]], "part": None}
+        options.out.write_bytes(api.request("GET", f"models/{model}/bundle").data)
+    asked = {"dataset": others["id"], "models": [model], "part": None}
     evaluation = finished(api, f"evaluations/{api.json('POST', 'evaluations', json=asked)['id']}")
     print(f"\n| On {evaluation['slaps']} held-out slaps | Fingers wrong, % | Slaps wrong, % |\n|---|---|---|")
     for name, scores in reversed(api.json("GET", f"evaluations/{evaluation['id']}/report")["models"].items()):
         fingers, slaps = (100 - scores["overall"][figure]["value"] for figure in ("fingers_right", "slaps_right"))
         print(f"| {name} | {fingers:.1f} | {slaps:.1f} |", flush=True)
 
-    api.json("POST", f"models/{run['model']}/promote", json={"override": True})
+    api.json("POST", f"models/{model}/promote", json={"override": True})
     if options.acceptance:
         acceptance(instance, options.acceptance, work, "after")
 
