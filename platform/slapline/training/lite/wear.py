@@ -28,7 +28,7 @@ def retoned(greys: Tensor) -> Tensor:
 
 
 def _bent(greys: Tensor) -> Tensor:
-    """By about a pixel. That gives other ridges, so that a few hundred real prints cannot be learnt by heart."""
+    """By about a pixel. That gives other ridges, so that a few hundred real prints are harder to learn by heart."""
     rows, columns = greys.shape[2:]
     y, x = ((2 * torch.arange(count, device=greys.device) + 1) / count - 1 for count in (rows, columns))
     reach = _sometimes(greys, 0.7) * 2.5
