@@ -20,6 +20,8 @@ from slapline.formats.names import clean_name, is_litter
 from slapline.results import InputError, Reason
 
 _BLOCK = 512
+HEAD_BYTES = _BLOCK
+"""As much of a file as tells whether it is an archive."""
 _CHUNK = 1 << 20
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _ZIP_ENTRY = b"PK\x01\x02"
@@ -48,7 +50,7 @@ class InputFile:
 
 
 def is_archive(head: bytes) -> bool:
-    """Tells from a file's first 512 bytes."""
+    """Looks at the first `HEAD_BYTES` alone."""
     return head.startswith((*_ZIP, *_COMPRESSED)) or _is_tar(head)
 
 

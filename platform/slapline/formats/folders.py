@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from slapline.formats.archives import InputFile, is_archive, unpack
+from slapline.formats.archives import HEAD_BYTES, InputFile, is_archive, unpack
 from slapline.formats.names import clean_name, is_litter
 from slapline.results import Reason
 
@@ -84,7 +84,7 @@ def size_of(path: Path) -> int:
 def _is_archive(path: Path) -> bool:
     try:
         with open_input(path) as file:
-            return is_archive(file.read(512))
+            return is_archive(file.read(HEAD_BYTES))
     except OSError:
         return False
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -27,7 +28,7 @@ _HANDS = {spelling: hand for hand in Hand for spelling in (hand.value, hand.valu
     "thumb": Hand.THUMBS
 }
 _NOTHING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan", "unknown")
-_CELL_LENGTH = 200
+LONGEST_TEXT = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,11 +174,16 @@ def _row(line: int, cells: dict[str, str]) -> Row:
 
 
 def _text(cell: str) -> str:
-    if len(cell) > _CELL_LENGTH:
-        raise bad_table(f"a cell is longer than {_CELL_LENGTH} characters")
+    if len(cell) > LONGEST_TEXT:
+        raise bad_table(f"a cell is longer than {LONGEST_TEXT} characters")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
         raise bad_table(f"a spreadsheet has rounded a number to {cell}. Format the column as text")
-    return "" if cell.casefold() in _NOTHING else " ".join(cell.split())
+    return "" if cell.casefold() in _NOTHING else tidy_text(cell)
+
+
+def tidy_text(text: str) -> str:
+    """A stray space would make two subjects of one person, who could then lie on both sides of a split."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def _bad(detail: str) -> InputError:

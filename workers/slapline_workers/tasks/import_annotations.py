@@ -13,6 +13,7 @@ from slapline.formats.annotations.folder import decode_file
 from slapline.formats.annotations.tree import Tree
 from slapline.formats.archives import InputFile
 from slapline.formats.images import encode_image
+from slapline.formats.manifest import LONGEST_TEXT
 from slapline.results import InputError, Reason, Result, Status
 from slapline.services.ingest import backlog, intake, progress
 from slapline.services.ingest.progress import Phase
@@ -30,7 +31,6 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.watchdog import watched
 
 _CHUNK = 16
-_LONGEST_TEXT = 200
 _UNNAMED = Reason("not_annotated", "No usable annotation names this file.")
 
 
@@ -147,8 +147,8 @@ def _examine(batch: Batch, slap_id: int, file: File, data: bytes, annotation: An
 
 
 def _storable(text: str | None) -> str | None:
-    if text and (len(text) > _LONGEST_TEXT or any(unicodedata.category(each) in ("Cc", "Cs") for each in text)):
-        problem = f"is longer than {_LONGEST_TEXT} characters, or is not text"
+    if text and (len(text) > LONGEST_TEXT or any(unicodedata.category(each) in ("Cc", "Cs") for each in text)):
+        problem = f"is longer than {LONGEST_TEXT} characters, or is not text"
         raise InputError("bad_annotation", f"Its subject, age group or capture {problem}.")
     return text
 

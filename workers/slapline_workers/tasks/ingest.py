@@ -12,7 +12,7 @@ from typing import IO
 from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
-from slapline.formats.archives import InputFile, is_archive, unpack
+from slapline.formats.archives import HEAD_BYTES, InputFile, is_archive, unpack
 from slapline.formats.manifest import read_manifest
 from slapline.results import InputError, Reason
 from slapline.services.ingest import batches, intake, manifests, uploads
@@ -63,7 +63,7 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
 
 
 def _head(source: IO[bytes]) -> bytes:
-    head = source.read(512)
+    head = source.read(HEAD_BYTES)
     source.seek(0)
     return head
 

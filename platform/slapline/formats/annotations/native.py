@@ -1,7 +1,6 @@
 """Slapline's own labels.json."""
 
 import json
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from slapline.formats.annotations.annotation import SIDES, Annotation
 from slapline.formats.annotations.coco import is_coco
 from slapline.formats.annotations.folder import LABELS, labels_text
 from slapline.formats.annotations.tree import Entry, Tree, attempt
+from slapline.formats.manifest import tidy_text
 
 
 def sources(tree: Tree) -> list[str]:
@@ -36,11 +36,7 @@ def _annotation(tree: Tree, source: str, name: str, entry: Any) -> Annotation:
     slap = Annotation.from_json(tree.image(name, source), entry)
     if not all(side in SIDES for sides in slap.cut.values() for side in sides):
         raise ValueError(f'in {name}, `cut` must be a list of {", ".join(SIDES)}, such as ["top"]')
-    # As in a manifest. A stray space would make two people of one, who could then lie on both sides of a split.
-    subject, age_group, capture = (
-        unicodedata.normalize("NFC", " ".join((text or "").split()))
-        for text in (slap.subject, slap.age_group, slap.capture)
-    )
+    subject, age_group, capture = (tidy_text(text or "") for text in (slap.subject, slap.age_group, slap.capture))
     return replace(
         slap, subject=subject or None, age_group=age_group.casefold() or None, capture=capture.casefold() or None
     )

@@ -105,7 +105,7 @@ def _examine(batch: Batch, source: InputFile, sha256: str | None) -> _Arrival:
     if is_litter(source.name):
         file.outcome, file.reason_code, file.reason = FileOutcome.SKIPPED, "litter", "An operating system left it."
         return arrival
-    if is_archive(source.data[:512]) or (is_manifest(source.name) and not batch.annotated):
+    if is_archive(source.data) or (is_manifest(source.name) and not batch.annotated):
         file.outcome = FileOutcome.QUEUED
     elif batch.annotated:
         file.outcome = FileOutcome.HELD

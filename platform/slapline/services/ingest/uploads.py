@@ -15,7 +15,7 @@ from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from slapline.formats import limits
-from slapline.formats.archives import InputFile, is_archive
+from slapline.formats.archives import HEAD_BYTES, InputFile, is_archive
 from slapline.formats.names import clean_name
 from slapline.results import InputError
 from slapline.services.errors import ConflictError, NotFoundError
@@ -30,7 +30,6 @@ PIECE_BYTES = 8 << 20
 """The most of one file that a request holds in memory."""
 KEPT = timedelta(days=7)
 """How long an interrupted upload can be resumed."""
-_HEAD = 512
 _GROUP_FILES = 64
 _GROUP_BYTES = 16 << 20
 
@@ -85,7 +84,7 @@ def append(upload: Upload, offset: int, stream: IO[bytes]) -> int:
     for data in _pieces_of(stream):
         if offset + len(data) > upload.size:
             raise InputError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
-        if not offset and _fails_unread(upload, data[:_HEAD]):
+        if not offset and _fails_unread(upload, data[:HEAD_BYTES]):
             return upload.size
         _add_piece(upload, offset, data)
         offset += len(data)
@@ -95,7 +94,7 @@ def append(upload: Upload, offset: int, stream: IO[bytes]) -> int:
 def _fails_unread(upload: Upload, head: bytes) -> bool:
     """Only an archive may be larger than a file. Anything else fails now, and counts as wholly received."""
     try:
-        if len(head) == _HEAD and not is_archive(head):
+        if len(head) == HEAD_BYTES and not is_archive(head):
             limits.check_file_size(upload.size)
     except InputError as error:
         with _advancing(upload, 0, upload.size) as session:
