@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from benchmarks import million
+from benchmarks import many_rows
 from benchmarks.engine import row, table
 from benchmarks.retraining import as_admin, finished, import_batch, uploaded
 from sqlalchemy import text
@@ -41,7 +41,7 @@ def snapshots(options: argparse.Namespace) -> None:
     for rows in (options.rows, 10 * options.rows):
         with platform() as (instance, api):
             with configured(data=instance.data):
-                million.fill(api.json("GET", "me")["agency_id"], rows)
+                many_rows.fill_slaps(api.json("GET", "me")["agency_id"], rows)
                 with transaction() as session:
                     session.execute(text("UPDATE slaps SET reviewed_at = now() WHERE status = 'ok'; ANALYZE slaps"))
                 engine().dispose()

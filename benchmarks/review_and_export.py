@@ -13,7 +13,7 @@ import zipfile
 from functools import partial
 from typing import Any
 
-from benchmarks import million
+from benchmarks import many_rows
 from benchmarks.engine import Bench, row, run_parts, table
 from benchmarks.whole_platform import connect, distinct_files, megabytes, percentiles, running
 from playwright.sync_api import sync_playwright
@@ -96,7 +96,7 @@ def editor(bench: Bench, options: argparse.Namespace) -> None:
         with running(bench) as instance, configured(data=instance.data):
             api = as_admin(instance)
             agency = api.json("GET", "me")["agency_id"]
-            million.fill(agency, rows)
+            many_rows.fill_slaps(agency, rows)
             for name, request in {
                 "claim the next slap": partial(api.request, "POST", "review/claims", json={}),
                 "the same, by reason": partial(api.request, "POST", "review/claims", json={"reason": "cut_off"}),
@@ -122,7 +122,7 @@ def claims(bench: Bench, options: argparse.Namespace) -> None:
     with running_servers(bench.scratch) as servers:
         for rows in (options.rows, 10 * options.rows):
             with servers.clean_store():
-                million.fill(new_batch("Large").agency_id, rows, waiting=1)
+                many_rows.fill_slaps(new_batch("Large").agency_id, rows, waiting=1)
                 with transaction() as session:
                     session.execute(text("UPDATE batches SET state = 'active'; UPDATE jobs SET state = 'queued'"))
                 claim, counts = partial(leases.claim, Queue.SEGMENT, worker), []

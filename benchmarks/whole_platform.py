@@ -1,7 +1,7 @@
 """The speed of the whole platform, as `slapline up` runs it. Prints Markdown tables.
 
-    python -m benchmarks.whole_platform [--slaps 5000] [--rows 1000000] [--memory-slaps 50000]
-                                        [--only throughput,latency,lists,memory] [--formats png,wsq]
+    python -m benchmarks.whole_platform [--slaps 5000] [--memory-slaps 50000]
+                                        [--only throughput,latency,memory] [--formats png,wsq]
 
 Throughput runs from the start of `slapline submit --crops none` to its end, beside nfseg (from PATH) on all cores.
 Every file has other bytes, so that none takes over a duplicate's result.
@@ -23,14 +23,9 @@ from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
-from benchmarks import million
 from benchmarks.engine import DISTINCT, Bench, row, run_parts, table
-from sqlalchemy import select
 
 from slapline.client.connection import Connection
-from slapline.store.database import transaction
-from slapline.store.tables.accounts import Agency
-from tests.conftest import configured
 from tests.instances import Instance
 
 _numbers = count()
@@ -127,22 +122,6 @@ def latency(bench: Bench, options: argparse.Namespace) -> None:
             row(extension.upper(), *percentiles(partial(one_slap, connect(instance), files), 100, rest=0.2))
 
 
-def lists(bench: Bench, options: argparse.Namespace) -> None:
-    with running(bench) as instance, configured(data=instance.data):
-        with transaction() as session:
-            agency = session.scalars(select(Agency.id).where(Agency.name == "Bureau")).one()
-        large = million.fill(agency, options.rows)
-        million.add_models(large)
-        # Pages take a token too.
-        instance.env["SLAPLINE_TOKEN"] = instance.run(
-            "token", "create", "--agency", "Bureau", "--role", "platform_admin"
-        )
-        get = partial(connect(instance).request, "GET")
-        table(f"With {options.rows:,} slaps", "median, ms", "95th percentile")
-        for path in million.paths(large, options.rows):
-            row(f"`{path.removesuffix('?')}`", *percentiles(partial(get, path), 40))
-
-
 def memory(bench: Bench, options: argparse.Namespace) -> None:
     """WSQ and PNG files, one in ten a PNG, in archives."""
     table("Slaps done", "largest segment worker, MB", "its peak", "largest web process's peak", "ingest worker's peak")
@@ -169,10 +148,9 @@ def megabytes(pids: list[int], field: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slaps", type=int, default=5000)
-    parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--memory-slaps", type=int, default=50_000)
     parser.add_argument("--formats", default="png,wsq")
-    run_parts(parser, throughput, latency, lists, memory)
+    run_parts(parser, throughput, latency, memory)
 
 
 if __name__ == "__main__":
