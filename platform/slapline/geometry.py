@@ -22,6 +22,8 @@ from numpy.typing import ArrayLike, NDArray
 Grey = NDArray[np.uint8]
 """An image of shape (height, width), with dark ridges on light ground."""
 
+WHITE = 255
+
 Floats = NDArray[np.float64]
 
 TOLERANCE = ((64, 64), (32, 64), (64, 128), (32, 64))

@@ -7,14 +7,13 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from slapline.cutting.upright import cut_out
 from slapline.formats import limits
 from slapline.formats.images import Resolution
-from slapline.geometry import Box, Floats, Grey, for_opencv
+from slapline.geometry import WHITE, Box, Floats, Grey
 from slapline.positions import Kind, position_of
 from slapline.results import InputError, Reason
 from slapline.slaps import Declaration, Slap
-
-_PAPER = 255
 
 
 class ImageSource(Protocol):
@@ -72,6 +71,7 @@ class Impression:
             raise InputError("empty", "The record holds no image.")
         pixels, recorded = self.image.decode()
         if self.region:
+            limits.check_image_size(round(self.region.width), round(self.region.height))
             pixels = cut_out(pixels, self.region)
             _whiten(pixels, self.region, self.foreign)
         if self.ppi:
@@ -93,16 +93,7 @@ def _whiten(upright: Grey, region: Box, polygons: Iterable[Floats]) -> None:
     """Paints polygons, given in the pixels of the page, out of the upright picture of a region."""
     for polygon in polygons:
         points = region.to_upright(polygon) + region.size / 2
-        cv2.fillPoly(upright, [np.round(points).astype(np.int32)], (_PAPER,))
-
-
-def cut_out(page: Grey, region: Box) -> Grey:
-    """An upright picture of a region, with white where it overhangs the page."""
-    size = round(region.width), round(region.height)
-    limits.check_image_size(*size)
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    upright = cv2.warpAffine(page, for_opencv(region.upright_map()), size, flags=flags, borderValue=(_PAPER,))
-    return np.asarray(upright, np.uint8)
+        cv2.fillPoly(upright, [np.round(points).astype(np.int32)], (WHITE,))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -3,8 +3,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from slapline.cutting.upright import cut_out
 from slapline.fingers import Finger
-from slapline.geometry import Box, rotation
+from slapline.geometry import Box, for_opencv, rotation
 from slapline.segmentation.crop import crop_fingers
 
 
@@ -33,3 +34,16 @@ def test_a_crop_keeps_its_own_print_and_not_that_of_a_touching_finger(turn, drop
     assert (alone < 20).sum() > 300
     assert (crop < 20).sum() < 0.02 * (alone < 20).sum()
     assert (crop == 100).sum() > 0.99 * (alone == 100).sum()
+
+
+@given(st.floats(-180, 180), st.floats(-60, 260), st.floats(-60, 240), st.floats(1, 150), st.floats(1, 150))
+def test_a_box_at_any_angle_is_cut_as_a_warp_would_cut_it(angle, cx, cy, width, height):
+    noise = np.random.default_rng(0).normal(128, 400, (180, 200))
+    image = np.clip(cv2.GaussianBlur(noise, (0, 0), 3), 0, 255).astype(np.uint8)
+    # A soft rim, since the two interpolations ring differently at a hard edge.
+    rim = cv2.GaussianBlur(np.pad(np.ones((160, 180)), 10), (0, 0), 3)
+    image = np.round(255 - rim * (255 - image)).astype(np.uint8)
+    size = round(width), round(height)
+    to_image = for_opencv(Box(cx, cy, *size, angle).upright_map())
+    warped = cv2.warpAffine(image, to_image, size, flags=cv2.INTER_LANCZOS4 | cv2.WARP_INVERSE_MAP, borderValue=255)
+    assert np.abs(cut_out(image, Box(cx, cy, width, height, angle)).astype(int) - warped).max() <= 3

@@ -13,8 +13,8 @@ from slapline.cards.grid import Placement, has_lines, placements
 from slapline.cards.ink import Blot, find_blots
 from slapline.cards.layout import FormBox, Layout
 from slapline.cards.lines import find_lines
+from slapline.cutting.upright import cut_out
 from slapline.geometry import Box, Floats, Grey
-from slapline.impressions import cut_out
 from slapline.positions import FINGERS
 from slapline.resampling import at_standard_ppi
 from slapline.results import Doubt, Reason

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from slapline.cutting.upright import cut_out
 from slapline.fingers import Finger
-from slapline.geometry import Box, Floats, Grey, for_opencv
+from slapline.geometry import WHITE, Box, Floats, Grey
 
-_WHITE = 255
 _MASK_STEP = 6
 
 
@@ -23,16 +23,14 @@ def crop_fingers(pixels: Grey, fingers: Sequence[Finger]) -> list[Grey]:
 
 
 def _crop(pixels: Grey, box: Box, neighbours: Sequence[Box]) -> Grey:
-    size = max(1, round(box.width)), max(1, round(box.height))
-    to_source = for_opencv(Box(box.cx, box.cy, *size, box.angle).upright_map())
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    crop = np.asarray(cv2.warpAffine(pixels, to_source, size, flags=flags, borderValue=(_WHITE,)), dtype=np.uint8)
+    crop = cut_out(pixels, box)
+    size = crop.shape[::-1]
     if near := [other for other in neighbours if _may_reach(other, box)]:
         x, y = (((np.arange(count) + 0.5) / count - 0.5) for count in np.array(size) // _MASK_STEP + 1)
         points = box.to_image(np.stack(np.meshgrid(x, y), axis=2) * size)
         own = _distance(box, points)
         claim = np.max([_claim(other, points, own) for other in near], axis=0).astype(np.float32)
-        crop[cv2.resize(claim, size) > 0] = _WHITE
+        crop[cv2.resize(claim, size) > 0] = WHITE
     return crop
 
 
