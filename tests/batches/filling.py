@@ -1,7 +1,9 @@
 """Batches and files for the tests, and ways to look at what became of them."""
 
 import io
+import re
 import zipfile
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,7 +14,7 @@ from slapline.formats.images import encode_image
 from slapline.services.ingest import batches, files, progress, uploads
 from slapline.services.operations import consistency
 from slapline.services.results import slaps
-from slapline.store import objects, schema, staging
+from slapline.store import collection, objects, packs, schema, staging
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.synthesis.slap import draw_slap
@@ -92,10 +94,30 @@ def progress_of(batch):
         return progress.of(session, [batch])[batch.id]
 
 
+def stored_keys():
+    """The keys of all that the bucket holds, with each pack's members in its place."""
+    found = set()
+    for entry in objects.listing():
+        if re.match(packs.PACK_KEY, entry.key):
+            with suppress(objects.MissingObject):
+                head = objects.get(entry.key, 0, packs.INDEX_BYTES)
+                found |= {member.key for member in packs.members(entry.key, head)}
+        else:
+            found.add(entry.key)
+    return found
+
+
+def lose(key):
+    """Takes an object or a member of a pack from the bucket, and leaves the rows that name it."""
+    with transaction() as session:
+        staging.discard(session, [key])
+    collection.collect()
+
+
 def assert_tidy():
     """The bucket holds just what the rows name, and the counters are right."""
-    while staging.collect():
+    while collection.collect():
         pass
     with transaction() as session:
-        assert {entry.key for entry in objects.listing()} == set(session.scalars(schema.named_keys()))
+        assert stored_keys() == set(session.scalars(schema.named_keys()))
     assert list(consistency.problems()) == []

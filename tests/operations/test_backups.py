@@ -7,12 +7,13 @@ from sqlalchemy import select, text
 from slapline.formats.archives import InputFile
 from slapline.services.ingest import intake
 from slapline.services.operations import backups, consistency
-from slapline.store import objects, staging
+from slapline.store import collection, objects, staging
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.worker import WorkLoop
+from tests.batches.filling import lose, stored_keys
 from tests.faults.slap_files import slap_file
 from tests.instances import Instance, slapline, wait_for
 from tests.proxies import faulty_store, s3_error
@@ -27,7 +28,7 @@ def contents():
         }
         triggers = "SELECT tgrelid::regclass::text, tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal"
         rows["triggers"] = sorted(session.execute(text(triggers)))
-    return rows, {entry.key: objects.get(entry.key) for entry in objects.listing()}
+    return rows, objects.get_many(stored_keys())
 
 
 @pytest.fixture
@@ -69,20 +70,20 @@ def test_objects_that_are_replaced_during_a_backup_are_still_in_it(servers, batc
         with transaction() as session:
             staging.discard(session, session.scalars(select(StoredSlap.crops_key)).all())
             session.get_one(Batch, batch.id).name = "renamed meanwhile"
-        staging.collect()
+        collection.collect()
         return written
 
     monkeypatch.setattr(backups.dump, "write", write_then_replace)
     assert backups.back_up(tmp_path / "backup").missing == []
-    assert staging.collect() == 3
+    assert collection.collect() == 3
     with servers.clean_store():
         backups.restore(tmp_path / "backup")
         assert contents() == before
 
 
 def test_a_backup_saves_what_is_left_of_a_damaged_bucket_and_names_the_rest(batch, tmp_path):
-    lost = next(objects.listing()).key
-    objects.delete([lost])
+    lost = min(stored_keys())
+    lose(lost)
     result = slapline("backup", tmp_path / "backup")
     assert (result.exit_code, "5 objects" in result.stdout, lost in result.stderr) == (1, True, True)
 

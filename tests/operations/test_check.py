@@ -3,13 +3,14 @@ from sqlalchemy import select, update
 from slapline.formats.archives import InputFile
 from slapline.services.ingest import batches, intake
 from slapline.services.operations import consistency
-from slapline.store import objects
+from slapline.store import objects, packs
 from slapline.store.database import transaction
 from slapline.store.staging import staging
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Job, JobState
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers.worker import WorkLoop
+from tests.batches.filling import lose
 from tests.faults.slap_files import slap_file
 from tests.instances import slapline
 
@@ -33,7 +34,7 @@ def test_each_kind_of_damage_is_named(batch):
         first, second, _, late = rows
         session.execute(update(Job).values(state=JobState.DONE))
         session.execute(update(Batch).values(failed=0))
-    objects.delete([first.crops_key])
+    lose(first.crops_key)
     objects.put(second.crops_key, b"cut")
     objects.put("v1/stray", b"")
 
@@ -49,9 +50,21 @@ def test_each_kind_of_damage_is_named(batch):
     ]
 
 
-def test_segmenting_again_makes_good_lost_crops(batch):
+def test_a_pack_that_is_cut_short_or_holds_a_member_without_a_row_is_named(batch):
     with transaction() as session:
-        objects.delete(filter(None, session.scalars(select(StoredSlap.crops_key)).all()))
+        row = session.scalars(select(StoredSlap).where(StoredSlap.crops_key.is_not(None))).first()
+        crops, originals = (packs.member_of(key).pack for key in (row.crops_key, row.file.key))
+        row.crops_key = None
+    objects.put(originals, objects.get(originals)[:-1])
+    assert slapline("check").stdout.splitlines() == [
+        f"orphan object: {crops}",
+        f"object of the wrong size: {originals}",
+    ]
+
+
+def test_segmenting_again_makes_good_lost_crops(batch):
+    objects.delete(entry.key for entry in list(objects.listing()) if "/crops/" in entry.key)
+    with transaction() as session:
         batches.segment_again(session, session.get_one(Batch, batch.id), None)
     WorkLoop(["ingest", "segment"]).work()
     assert list(consistency.problems()) == []

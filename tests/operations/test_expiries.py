@@ -7,7 +7,7 @@ from sqlalchemy import func, update
 
 from slapline.services.ingest import uploads
 from slapline.services.results import packing
-from slapline.store import objects, staging
+from slapline.store import collection, objects
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Upload
 from slapline.store.tables.exports import Export
@@ -25,7 +25,7 @@ def after(age):
         session.execute(update(Export).values(finished_at=func.now() - age))
     cleanup.run()
     retention.run()
-    staging.collect()
+    collection.collect()
     return {entry.key.split("/")[5] for entry in objects.listing()}
 
 
@@ -40,9 +40,9 @@ def test_an_export_in_parts_and_half_an_upload_are_kept_for_seven_days(batch, mo
     upload = uploads.create(batch, "half.png", 10)
     uploads.append(upload, 0, io.BytesIO(b"1234"))
 
-    assert after(timedelta(days=7, minutes=-1)) == {"originals", "slaps", "uploads", "exports"}
+    assert after(timedelta(days=7, minutes=-1)) == {"originals", "crops", "uploads", "exports"}
     assert api.head(f"/api/v1/uploads/{upload.id}").headers["Upload-Offset"] == "4"
-    assert after(timedelta(days=7, minutes=1)) == {"originals", "slaps"}
+    assert after(timedelta(days=7, minutes=1)) == {"originals", "crops"}
     assert api.head(f"/api/v1/uploads/{upload.id}").status_code == 404
     assert api.get("/api/v1/exports").json["items"] == []
     assert files_of(batch)[-1].reason_code == "abandoned"

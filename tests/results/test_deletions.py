@@ -300,7 +300,7 @@ def test_deletion_whose_job_failed_is_taken_up_again(batch, admin):
 
 
 def test_a_deletion_does_not_wait_for_the_scheduler_to_clear_the_store(batch, admin, monkeypatch):
-    monkeypatch.setattr("slapline.store.staging._PAGE", 1)
+    monkeypatch.setattr("slapline.store.collection._PAGE", 1)
     plant(batch, {"a.png": SURE, "b.png": SURE})
     assert delete(admin, batch=batch.id)["state"] == "done"
     assert list(objects.listing()) == []

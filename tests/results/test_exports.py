@@ -20,12 +20,12 @@ from slapline.geometry import Box
 from slapline.services.accounts import agencies
 from slapline.services.results import corrections, exports, packing, slaps
 from slapline.services.work import leases
-from slapline.store import objects, staging
+from slapline.store import collection
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export
 from slapline.store.tables.jobs import Job
-from tests.batches.filling import assert_tidy, send, slaps_of, work
+from tests.batches.filling import assert_tidy, lose, send, slaps_of, work
 from tests.formats.samples import fields_of, iso_2011, items, type_4, type_14
 from tests.formats.samples import transaction as an2
 from tests.results.planting import (
@@ -198,7 +198,7 @@ def test_correction_while_the_export_reads(batch, examiner, monkeypatch):
     def overtaken(row):
         if row.revision == 1:
             corrections.correct(examiner.caller, slap_id, 1, Hand.RIGHT, FINGERS[:1])
-            staging.collect()
+            collection.collect()
         return crops(row)
 
     monkeypatch.setattr(slaps, "crops", overtaken)
@@ -208,7 +208,7 @@ def test_correction_while_the_export_reads(batch, examiner, monkeypatch):
 
 def test_export_fails_rather_than_leave_out_lost_crops(batch, examiner):
     [slap_id] = plant(batch, {"a.png": SURE})
-    objects.delete([slaps_of(batch)[0].crops_key])
+    lose(slaps_of(batch)[0].crops_key)
     export_id = ask(examiner, batch)
     work("chores")
     export = examiner.get(f"/api/v1/exports/{export_id}").json

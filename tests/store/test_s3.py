@@ -15,7 +15,7 @@ from sqlalchemy import select, update
 
 from slapline.services.operations import consistency
 from slapline.settings import settings as current_settings
-from slapline.store import objects, staging
+from slapline.store import collection, objects, staging
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import LooseObject
 from tests.instances import configured
@@ -134,7 +134,7 @@ def test_a_bucket_that_will_not_say_whether_it_keeps_versions_is_refused(setting
 
 def test_a_deleted_object_stays_on_record_until_the_store_has_purged_it(settings):
     def on_record():
-        staging.collect()
+        collection.collect()
         with transaction() as session:
             return session.scalars(select(LooseObject.key)).all()
 

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, text, update
 
 from slapline import logs
 from slapline.local.servers import free_port
-from slapline.store import broker, objects, schema, staging
+from slapline.store import broker, collection, objects, schema, staging
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
 from slapline.store.tables.jobs import LooseObject
@@ -65,7 +65,7 @@ def stored():
 def let_time_pass():
     with transaction() as session:
         session.execute(update(LooseObject).values(due_at=func.now()))
-    staging.collect()
+    collection.collect()
 
 
 def test_objects_are_read_by_range(settings):
@@ -84,7 +84,7 @@ def test_a_kept_object_stays_until_it_is_discarded(settings):
     assert stored() == ["a"]
     with transaction() as session:
         staging.discard(session, ["a"])
-    staging.collect()
+    collection.collect()
     assert stored() == []
 
 
@@ -94,14 +94,14 @@ def test_an_object_whose_transaction_fails_is_deleted_at_once(settings):
         with transaction() as session:
             staged.keep(session)
             raise ZeroDivisionError
-    staging.collect()
+    collection.collect()
     assert stored() == []
 
 
 def test_a_frozen_writer_can_neither_keep_a_deleted_object_nor_leave_one_behind(settings):
     frozen = staging.Staging(None)
     frozen.put({"a": b"1"})
-    staging.collect()
+    collection.collect()
     assert stored() == ["a"]
     let_time_pass()
     assert stored() == []

@@ -28,7 +28,7 @@ def original(batch: Batch) -> str:
 
 
 def crops(slap: StoredSlap) -> str:
-    return _in_batch(slap.agency_id, slap.batch_id, f"slaps/{slap.id}/crops-")
+    return _in_batch(slap.agency_id, slap.batch_id, "crops/")
 
 
 def image(batch: Batch) -> str:

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -18,7 +18,7 @@ from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
 
 from slapline.settings import Settings, is_aws, settings
-from slapline.store import s3
+from slapline.store import packs, s3
 from slapline.store.s3 import StoreDown as StoreDown
 
 READ_SECONDS = 20.0
@@ -100,7 +100,16 @@ def put(key: str, content: bytes | IO[bytes]) -> None:
 
 
 def chunks(key: str, start: int = 0, length: int | None = None) -> Iterator[bytes]:
-    """The object, or a range of it, without holding it in memory."""
+    """An object or a member of a pack, or a range of it, without holding it in memory."""
+    if member := packs.member_of(key):
+        rest = member.size - start
+        with suppress(MissingObject):  # The pack has been split.
+            yield from _chunks(member.pack, member.start + start, rest if length is None else min(length, rest))
+            return
+    yield from _chunks(key, start, length)
+
+
+def _chunks(key: str, start: int, length: int | None) -> Iterator[bytes]:
     if length == 0:
         return
     with _bucket() as (client, bucket):
@@ -116,6 +125,18 @@ def chunks(key: str, start: int = 0, length: int | None = None) -> Iterator[byte
 
 def get(key: str, start: int = 0, length: int | None = None) -> bytes:
     return b"".join(chunks(key, start, length))
+
+
+def get_many(keys: Iterable[str]) -> dict[str, bytes]:
+    """Objects by their keys. Members that lie end to end in a pack take one request together."""
+    wanted = set(keys)
+    found = {}
+    for run in packs.adjacent(filter(None, map(packs.member_of, wanted))):
+        pack, start, _ = run[0]
+        with suppress(MissingObject):  # The pack has been split.
+            content = get(pack, start, run[-1].end - start)
+            found |= {member.key: content[member.start - start : member.end - start] for member in run}
+    return found | {key: get(key) for key in wanted - found.keys()}
 
 
 def download(key: str, path: Path) -> None:

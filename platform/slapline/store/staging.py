@@ -1,7 +1,7 @@
 """Keeps the bucket and the tables in step, even if a process dies half way.
 
 A key is recorded in `loose_objects` before its object is written. The transaction that makes a row refer to the key
-removes that record, and one that drops the reference adds it again. `collect` deletes every object that stays loose.
+removes that record, and one that drops the reference adds it again. `store.collection` deletes what stays loose.
 
     with staging() as staged:
         staged.put({key: content})
@@ -18,19 +18,17 @@ from datetime import timedelta
 from typing import BinaryIO
 from uuid import UUID
 
-from sqlalchemy import delete, exists, func, insert, select, update
+from sqlalchemy import delete, func, insert, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from slapline.settings import settings
-from slapline.store import objects
-from slapline.store.database import Lock, transaction
-from slapline.store.tables.jobs import Job, LooseObject
+from slapline.store import objects, packs
+from slapline.store.database import transaction
+from slapline.store.tables.jobs import LooseObject
 
 _GRACE_LEASES = 2
-_SECOND_DELETION_AFTER = timedelta(days=1)
-_PAGE = 500
 _WRITERS = 4
 
 
@@ -57,6 +55,20 @@ class Staging:
         with ThreadPoolExecutor(_WRITERS) as pool:
             list(pool.map(objects.put, contents, contents.values()))
 
+    def put_packed(self, contents: Mapping[str, bytes]) -> dict[str, str]:
+        """Write small files as members of packs. Gives, for each of their keys, the key that rows must use instead."""
+        to_write: dict[str, bytes] = {}
+        stored_as = {key: key for key in contents}
+        for group in packs.divide({key: len(content) for key, content in contents.items()}):
+            if len(group) == 1:
+                to_write[group[0]] = contents[group[0]]
+            else:
+                pack, members = packs.build(group[0], [contents[key] for key in group])
+                to_write[members[0].pack] = pack
+                stored_as |= {key: member.key for key, member in zip(group, members, strict=True)}
+        self.put(to_write)
+        return stored_as
+
     def keep(self, session: Session) -> None:
         """Keep everything written so far, if this transaction commits. Then `discard` any that no row refers to."""
         if new := self.keys[self.kept :]:
@@ -77,58 +89,13 @@ def staging(lease: UUID | None = None) -> Iterator[Staging]:
         raise
     finally:
         if staged.kept < len(staged.keys):
-            # This only hastens `collect`, which would find them anyway.
+            # This only hastens the collector, which would find them anyway.
+            unkept = update(LooseObject).where(LooseObject.key.in_(staged.keys))
             with suppress(DBAPIError), transaction() as session:
-                _update(session, staged.keys, condemned=True, lease=None, due_at=func.now())
+                session.execute(unkept.values(condemned=True, lease=None, due_at=func.now()))
 
 
 def discard(session: Session, keys: Iterable[str | None]) -> None:
     """Have objects deleted within seconds, if this transaction commits."""
     if rows := [{"key": key} for key in keys if key]:
         session.execute(upsert(LooseObject).values(condemned=True, due_at=func.now()).on_conflict_do_nothing(), rows)
-
-
-def pause_collection(session: Session) -> None:
-    """No object is deleted until this transaction ends, so a backup finds all that its snapshot names."""
-    session.execute(select(func.pg_advisory_xact_lock_shared(Lock.COLLECTION.value)))
-
-
-def collect() -> int:
-    """Delete a page of the loose objects that are due, and return their number."""
-    due = (
-        select(LooseObject.key, LooseObject.condemned)
-        .where(LooseObject.deleted_at.is_(None), LooseObject.due_at <= func.now())
-        .where(~exists().where(Job.lease == LooseObject.lease))
-        .limit(_PAGE)
-        .with_for_update(skip_locked=True)
-    )
-    with transaction() as session:
-        if not session.scalar(select(func.pg_try_advisory_xact_lock(Lock.COLLECTION.value))):
-            return 0
-        _forget_purged(session)
-        found = session.execute(due).all()
-        discarded = [key for key, condemned in found if condemned]
-        abandoned = [key for key, condemned in found if not condemned]
-        # Condemned before they are deleted, so that a writer that wakes up cannot keep what is gone.
-        _update(session, abandoned, condemned=True)
-    if not found:
-        return 0
-    objects.delete(discarded + abandoned)
-    with transaction() as session:
-        _update(session, discarded, deleted_at=func.now())
-        _forget_purged(session)
-        # The writer may only be frozen, and write them yet.
-        _update(session, abandoned, due_at=func.now() + _SECOND_DELETION_AFTER)
-    return len(found)
-
-
-def _update(session: Session, keys: list[str], **values: object) -> None:
-    if keys:
-        session.execute(update(LooseObject).where(LooseObject.key.in_(keys)).values(**values))
-
-
-def _forget_purged(session: Session) -> None:
-    """A deletion counts as done when its objects' rows are gone, so they stay while the store may hold the bytes."""
-    purged = LooseObject.deleted_at <= func.now() - timedelta(seconds=settings().s3_purge_seconds)
-    unlocked = select(LooseObject.key).where(purged).with_for_update(skip_locked=True)
-    session.execute(delete(LooseObject).where(LooseObject.key.in_(unlocked)))

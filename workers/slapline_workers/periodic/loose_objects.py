@@ -1,11 +1,11 @@
 """Delete the objects that no row names."""
 
 from slapline.settings import settings
-from slapline.store import staging
+from slapline.store import collection
 
 SECONDS = settings().sweep_seconds
 
 
 def run() -> None:
-    while staging.collect():
+    while collection.collect():
         pass

@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import chain
 from typing import TypeVar
 
 from sqlalchemy.orm import Session
@@ -23,9 +24,10 @@ from slapline.store.tables.slaps import StoredSlap
 from slapline_workers import models
 from slapline_workers.watchdog import watched
 
-T = TypeVar("T")
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
-_FETCHING_THREADS = 2
+_FETCHING_THREADS = 1
 _GPU_THREADS = 16
 _SAVE_SECONDS = 3
 
@@ -70,10 +72,10 @@ def _segment(lease: Lease, method: Method, detector: Detector, rows: Sequence[St
 
 def _save(lease: Lease, done: Sequence[Segmented], *, finish: bool) -> None:
     with lease.staging() as staged:
-        staged.put(dict(item for each in done for outcome in each.outcomes for item in outcome.objects.items()))
+        stored_as = segmenting.stage(staged, done)
         with lease.finish() if finish else lease.transaction() as session:
             staged.keep(session)
-            segmenting.save(session, done, lease.job.id)
+            segmenting.save(session, done, stored_as, lease.job.id)
 
 
 def _results(
@@ -82,20 +84,21 @@ def _results(
     def compute(fetched: Fetched) -> Segmented:
         return segmenting.process(fetched, method, detector, watched)
 
+    fetched = chain.from_iterable(_map_ahead(segmenting.fetch, segmenting.bundles(groups), _FETCHING_THREADS))
     if lease.worker.device == "cuda":
         # Some threads decode and cut while the slaps of the others are a batch on the device.
-        yield from _map_ahead(lambda group: compute(segmenting.fetch(group)), groups, _GPU_THREADS)
+        yield from _map_ahead(compute, fetched, _GPU_THREADS)
     else:
         # All decoding stays on this thread, since the allocator would keep an image's worth of buffers for each.
-        yield from map(compute, _map_ahead(segmenting.fetch, groups, _FETCHING_THREADS))
+        yield from map(compute, fetched)
 
 
-def _map_ahead(work: Callable[[Group], T], groups: Sequence[Group], threads: int) -> Iterator[T]:
-    """Like `map`, but each of the threads works one group ahead of the reader."""
+def _map_ahead(work: Callable[[Item], Done], items: Iterable[Item], threads: int) -> Iterator[Done]:
+    """Like `map`, but each of the threads works one item ahead of the reader."""
     with ThreadPoolExecutor(threads) as pool:
-        started: deque[Future[T]] = deque()
-        for group in groups:
-            started.append(pool.submit(work, group))
+        started: deque[Future[Done]] = deque()
+        for item in items:
+            started.append(pool.submit(work, item))
             if len(started) > threads:
                 yield started.popleft().result()
         while started:

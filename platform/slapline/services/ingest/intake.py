@@ -114,8 +114,18 @@ def prepare(
         if fresh:
             quota.require_room(session, batch.agency_id, sum(len(each.data) for each in fresh.values()) - freed_bytes)
     arrivals = {identity: _examine(batch, source, identity[1], subject_field) for identity, source in fresh.items()}
-    staged.put({new.file.key: fresh[identity].data for identity, new in arrivals.items() if new.file.key})
+    _store(staged, [(new.file, fresh[identity].data) for identity, new in arrivals.items()])
     return Delivery(staged, batch, identities, known, arrivals, freed_bytes, archive_id)
+
+
+def _store(staged: Staging, contents: Sequence[tuple[File, bytes]]) -> None:
+    """Write the files that are to be kept. Those that a worker may soon delete, such as archives, join no pack."""
+    accepted = {file.key: data for file, data in contents if file.key and file.outcome == FileOutcome.ACCEPTED}
+    staged.put({file.key: data for file, data in contents if file.key and file.key not in accepted})
+    stored_as = staged.put_packed(accepted)
+    for file, _ in contents:
+        if file.key in stored_as:
+            file.key = stored_as[file.key]
 
 
 def record(session: Session, delivery: Delivery) -> list[File]:

@@ -20,7 +20,7 @@ from slapline.results import InputError
 from slapline.services.operations import encryption
 from slapline.services.operations.backup_files import BackupFolder, damaged
 from slapline.services.operations.backup_journal import Journal
-from slapline.store import dump, objects, revisions, schema, staging
+from slapline.store import collection, dump, objects, revisions, schema
 from slapline.store.database import allow_idling, open_session, owner_transaction, transaction
 from slapline.store.tables.accounts import Token, User
 from slapline.store.tables.batches import Batch
@@ -81,7 +81,7 @@ def _snapshot() -> Iterator[Session]:
     """A session that sees one instant. No object is deleted while it is open."""
     with transaction(may_idle=True) as guard, open_session() as session:
         # Before the snapshot, or an object that the snapshot names could already be on its way out.
-        staging.pause_collection(guard)
+        collection.pause(guard)
         session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
         allow_idling(session)
         yield session

@@ -5,11 +5,25 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import BigInteger, Text, column, exists, func, or_, select, table, text
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Text,
+    case,
+    cast,
+    column,
+    exists,
+    func,
+    or_,
+    select,
+    table,
+    text,
+    union_all,
+)
 from sqlalchemy.orm import Session
 
 from slapline.results import Status
-from slapline.store import keys, objects, schema
+from slapline.store import keys, objects, packs, schema
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch, BatchState, File, Piece
 from slapline.store.tables.jobs import UNFINISHED, Job, LooseObject
@@ -45,20 +59,36 @@ def _in_bucket(key: str) -> bool:
     return any(entry.key == key for entry in objects.listing(key))
 
 
+def _pack_of(key: ColumnElement[str]) -> ColumnElement[str]:
+    """The key of a member's pack, or NULL for any other key."""
+    return func.substring(key, packs.MEMBER_KEY)
+
+
+def _is_stored(key: str) -> bool:
+    # A pack is asked for first, since its members get their own objects before it goes.
+    member = packs.member_of(key)
+    return (member is not None and _in_bucket(member.pack)) or _in_bucket(key)
+
+
 def _missing(session: Session) -> Iterator[Problem]:
     """Objects that rows refer to and the bucket lacks. Work goes on meanwhile, so both are asked a second time."""
     named = schema.named_keys().subquery()
-    unlisted = session.scalars(select(named.c.key).where(~exists().where(_listed.c.key == named.c.key)))
-    absent = [key for key in unlisted if not _in_bucket(key)]
+    is_listed = exists().where(_listed.c.key == named.c.key)
+    is_packed = exists().where(_listed.c.key == _pack_of(named.c.key))
+    absent = [key for key in session.scalars(select(named.c.key).where(~is_listed, ~is_packed)) if not _is_stored(key)]
     for key in session.scalars(select(named.c.key).where(named.c.key.in_(absent)).distinct()):
         yield Problem("missing object", key)
 
 
 def _orphans(session: Session) -> Iterator[Problem]:
-    """Objects that no row refers to, and that are not about to be deleted."""
-    named = schema.named_keys().subquery()
+    """Objects that no row refers to and that are not about to be deleted, and packs with such a member."""
+    known = union_all(select(schema.named_keys().subquery()), select(LooseObject.key)).subquery()
+    pack = _pack_of(known.c.key).label("pack")
+    counts = select(pack, func.count(known.c.key.distinct()).label("members")).group_by("pack").subquery()
+    members = cast(func.substring(_listed.c.key, packs.PACK_KEY), BigInteger)
     unknown = select(_listed.c.key).where(
-        ~exists().where(named.c.key == _listed.c.key), ~exists().where(LooseObject.key == _listed.c.key)
+        ~exists().where(known.c.key == _listed.c.key),
+        ~exists().where(counts.c.pack == _listed.c.key, counts.c.members == members),
     )
     yield from (Problem("orphan object", key) for key in session.scalars(unknown) if _in_bucket(key))
 
@@ -71,7 +101,10 @@ def _kept_versions(_session: Session) -> Iterator[Problem]:
 def _wrong_sizes(session: Session) -> Iterator[Problem]:
     for key, size in ((File.key, File.size), (Piece.key, Piece.size), (StoredSlap.crops_key, StoredSlap.crops_size)):
         wrong = select(_listed.c.key).where(_listed.c.key == key, _listed.c.size != size)
-        yield from (Problem("object of the wrong size", found) for found in session.scalars(wrong))
+        start = cast(func.split_part(key, "-", -2), BigInteger)
+        end = case((_pack_of(key).is_not(None), start + size))
+        too_short = select(_listed.c.key).where(_listed.c.key == _pack_of(key), _listed.c.size < end)
+        yield from (Problem("object of the wrong size", found) for found in session.scalars(wrong.union(too_short)))
 
 
 def _slaps_without_job(session: Session) -> Iterator[Problem]:

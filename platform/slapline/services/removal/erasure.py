@@ -12,10 +12,10 @@ from slapline.services.removal import deletions, originals, scopes
 from slapline.services.results import exports
 from slapline.services.subjects import rereading
 from slapline.services.work.leases import Lease
-from slapline.store import keys
+from slapline.store import collection, keys
 from slapline.store.database import transaction
 from slapline.store.paging import rows_after
-from slapline.store.staging import collect, discard
+from slapline.store.staging import discard
 from slapline.store.tables.batches import Batch, File, FileOutcome, Piece, Upload
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline.store.tables.exports import Export
@@ -145,7 +145,7 @@ def _clear_store(job: Job) -> bool:
     """Delete a page of objects, if a deletion's earlier steps left any. The scheduler would, but seconds later."""
     with transaction() as session:
         left = _in_store(session, job)
-    return left and collect() > 0
+    return left and collection.collect() > 0
 
 
 def _in_store(session: Session, job: Job) -> bool:

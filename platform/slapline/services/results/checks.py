@@ -62,7 +62,7 @@ def fetch(tenprint: WholeTenprint, fresh: Collection[int], known: images.Content
     """The objects that a check needs, with those already `known`. The `fresh` slaps bring their own crops."""
     keys = {each.key for each in tenprint.finger_records}
     keys |= {slap.crops_key for slap in tenprint.slaps if slap.fingers and slap.id not in fresh}
-    return {**known, **{key: objects.get(key) for key in keys if key and key not in known}}
+    return {**known, **objects.get_many(key for key in keys if key and key not in known)}
 
 
 def run(tenprint: WholeTenprint, fresh: Mapping[int, Outcome], contents: images.Contents, watched: Watchdog) -> Checked:

@@ -28,7 +28,7 @@ class _OwnImage:
 
 def fetch(rows: Iterable[StoredImpression]) -> Contents:
     """The objects that hold these impressions, each fetched once."""
-    return {key: objects.get(key) for key in {row.key for row in rows} if key}
+    return objects.get_many(row.key for row in rows if row.key)
 
 
 def read(rows: Sequence[StoredImpression], contents: Contents) -> dict[int, Impression]:

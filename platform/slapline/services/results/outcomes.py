@@ -101,6 +101,12 @@ class Outcome:
             return {}
         return {self.pictures.key: self.pictures.content}
 
+    def with_key(self, stored_as: Mapping[str, str]) -> "Outcome":
+        """The outcome with the key under which `Staging.put_packed` has stored its pictures."""
+        if self.pictures is None:
+            return self
+        return replace(self, pictures=replace(self.pictures, key=stored_as[self.pictures.key]))
+
 
 def prepare(row: StoredSlap, processed: ProcessedSlap) -> Outcome:
     """The outcome of what the engine made of a slap, with its crops encoded."""

@@ -1,7 +1,7 @@
 """The steps of a segment job, which takes its slaps through the engine one tenprint at a time."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -20,10 +20,13 @@ from slapline.services.results.outcomes import Outcome
 from slapline.services.results.tenprints import WholeTenprint
 from slapline.services.work import serving
 from slapline.store.objects import MissingObject
+from slapline.store.staging import Staging
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 from slapline.store.tables.tenprints import StoredImpression
+
+_BUNDLE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,19 +111,44 @@ def _duplicates(session: Session, method: Method, rows: Sequence[StoredSlap]) ->
     return {slap_id: candidates[key] for slap_id, key in wanted.items() if key in candidates}
 
 
-def fetch(group: Group) -> Fetched:
+def bundles(groups: Sequence[Group]) -> list[list[Group]]:
+    """The groups in bundles whose files are few enough bytes to be fetched and held together."""
+    found: list[list[Group]] = []
+    room = 0
+    for group in groups:
+        size = sum(file.size for file in {row.file for row in group.rows})
+        if not found or size > room:
+            found.append([])
+            room = _BUNDLE_BYTES
+        found[-1].append(group)
+        room -= size
+    return found
+
+
+def fetch(bundle: Sequence[Group]) -> list[Fetched]:
+    """Fetch what a bundle needs. Its files mostly lie in one pack, and then take one request."""
+    rows = [row for group in bundle for row in group.rows]
+    duplicates = {
+        row.id: group.duplicates[row.id] for group in bundle for row in group.rows if row.id in group.duplicates
+    }
     copies = {}
-    for row in group.rows:
-        if row.id in group.duplicates:
+    for row in rows:
+        if row.id in duplicates:
             with suppress(MissingObject):  # The duplicate may have been corrected or deleted since.
-                copies[row.id] = outcomes.copy(row, group.duplicates[row.id])
-    contents = images.fetch(row.impression for row in group.rows if row.id not in copies)
-    if group.tenprint:
-        try:
-            contents = checks.fetch(group.tenprint, {row.id for row in group.rows}, contents)
-        except MissingObject:  # Another of its slaps has been corrected or deleted since.
-            group = replace(group, tenprint=None)
-    return Fetched(group, copies, contents)
+                copies[row.id] = outcomes.copy(row, duplicates[row.id])
+    originals = images.fetch(row.impression for row in rows if row.id not in copies)
+    return [_complete(group, copies, originals) for group in bundle]
+
+
+def _complete(group: Group, copies: dict[int, Outcome], originals: images.Contents) -> Fetched:
+    """Add what the sequence check needs of the tenprint's other impressions."""
+    own_copies = {row.id: copies[row.id] for row in group.rows if row.id in copies}
+    if group.tenprint is None:
+        return Fetched(group, own_copies, originals)
+    try:
+        return Fetched(group, own_copies, checks.fetch(group.tenprint, {row.id for row in group.rows}, originals))
+    except MissingObject:  # Another of its slaps has been corrected or deleted since.
+        return Fetched(replace(group, tenprint=None), own_copies, originals)
 
 
 def process(fetched: Fetched, method: Method, detector: Detector, watched: Watchdog) -> Segmented:
@@ -132,7 +160,14 @@ def process(fetched: Fetched, method: Method, detector: Detector, watched: Watch
     return Segmented(done, checks.run(fetched.group.tenprint, fresh, fetched.contents, watched))
 
 
-def save(session: Session, done: Sequence[Segmented], job_id: int) -> None:
+def stage(staged: Staging, done: Sequence[Segmented]) -> dict[str, str]:
+    """Write the slaps' pictures to the store, and give the keys that `save` needs."""
+    return staged.put_packed(
+        dict(item for each in done for outcome in each.outcomes for item in outcome.objects.items())
+    )
+
+
+def save(session: Session, done: Sequence[Segmented], stored_as: Mapping[str, str], job_id: int) -> None:
     """Save the slaps together with their checks, so that none is `ok` before the ridges have had their say.
 
     A check whose tenprint has changed meanwhile is dropped, and a check job takes its place.
@@ -140,7 +175,8 @@ def save(session: Session, done: Sequence[Segmented], job_id: int) -> None:
     by_slap = {outcome.row.id: outcome for each in done for outcome in each.outcomes}
     current = checks.still_current(session, [each.checked for each in done if each.checked])
     by_slap |= {outcome.row.id: outcome for each in current for outcome in each.outcomes if outcome.row.id in by_slap}
-    outcomes.save(session, list(by_slap.values()), job_id=job_id, checked=[each.tenprint.id for each in current])
+    final = [outcome.with_key(stored_as) for outcome in by_slap.values()]
+    outcomes.save(session, final, job_id=job_id, checked=[each.tenprint.id for each in current])
     for checked in current:
         checks.save(session, checked, by_slap)
 
