@@ -1,11 +1,13 @@
 import pytest
 from flask import Flask, abort, redirect
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
+from sqlalchemy.exc import DBAPIError
 
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline_web import context, outages
 from slapline_web.context import db
+from slapline_web.errors import problem_of
 
 
 def test_an_answer_survives_losing_postgres_before_the_request_ends(app, monkeypatch):
@@ -17,6 +19,14 @@ def test_an_answer_survives_losing_postgres_before_the_request_ends(app, monkeyp
     monkeypatch.setitem(outages.PROBES, "s3", end_the_requests_connection)
     answer = app.test_client().get("/healthz")
     assert (answer.status_code, list(answer.json["down"])) == (503, ["workers"])
+
+
+def test_a_standby_that_is_not_yet_promoted_is_an_outage_which_clients_wait_out(app):
+    with app.test_request_context(), pytest.raises(DBAPIError) as refused:
+        db().execute(text("SET TRANSACTION READ ONLY"))
+        db().add(Agency(name="New"))
+        db().flush()
+    assert problem_of(refused.value).status == 503
 
 
 @pytest.mark.parametrize(("ending", "kept"), [("return", True), ("refuse", False), ("raise", False)])

@@ -16,7 +16,7 @@ from slapline.results import InputError
 from slapline.services.accounts import audit
 from slapline.services.accounts.attempts import TooManyTriesError
 from slapline.services.errors import ConflictError, ForbiddenError, NotFoundError, TooLargeError, UnavailableError
-from slapline.store.database import transaction
+from slapline.store.database import is_outage, transaction
 from slapline.store.objects import MissingObject, StoreDown
 from slapline_web.access import SIGN_IN_KEY, caller
 
@@ -31,6 +31,7 @@ _STATUSES: dict[type[InputError], int] = {
     UnavailableError: 503,
     InputError: 422,
 }
+_DATABASE = "The database (Postgres)"
 _TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 503: "A service is down"}
 
 
@@ -78,12 +79,14 @@ def problem_of(error: Exception) -> Problem:
             return Problem(status, error.name.lower().replace(" ", "_"), extra.get("message") or str(error.description))
         case MissingObject():
             return Problem(404, "not_found", "This file is no longer stored.")
-        case exc.DataError():
+        case exc.DBAPIError() if is_outage(error):
+            return outage(_DATABASE)
+        case exc.DataError() | exc.OperationalError():
             return Problem(422, "out_of_range", "A value in the request is beyond what can be stored.")
         case exc.IntegrityError():
             return Problem(409, "conflict", "Someone else changed this at the same moment. Try again.")
-        case exc.OperationalError() | exc.InterfaceError() | exc.TimeoutError():
-            return outage("The database (Postgres)")
+        case exc.TimeoutError():
+            return outage(_DATABASE)
         case RedisError():
             return outage("The queue (Redis)")
         case StoreDown():

@@ -5,16 +5,15 @@ import logging
 import time
 from types import ModuleType
 
-from psycopg2.errors import ProgramLimitExceeded
-from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from slapline import logs
 from slapline.results import InputError, Reason
 from slapline.services.work.leases import MAX_FAILURES, Lease, LeaseLost, Postponed
+from slapline.store.database import is_outage
 from slapline.store.objects import StoreDown
 from slapline_workers import tasks
 
-_TRANSIENT_ERRORS = (OperationalError, InterfaceError, InternalError)
 _RETRY_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -44,12 +43,7 @@ def outage(error: Exception) -> str | None:
     """A sentence for people if the error is an outage of the database or the store, and otherwise None."""
     if isinstance(error, StoreDown):
         return str(error)
-    if not isinstance(error, DBAPIError):
-        return None
-    # The driver counts a value that is too large for an index among the operational errors, but no retry helps there.
-    if isinstance(error.orig, ProgramLimitExceeded):
-        return None
-    if error.connection_invalidated or isinstance(error, _TRANSIENT_ERRORS):
+    if isinstance(error, DBAPIError) and is_outage(error):
         return f"The database could not be used ({type(error.orig).__name__})."
     return None
 

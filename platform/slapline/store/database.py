@@ -7,7 +7,9 @@ from enum import Enum, IntEnum, unique
 from functools import lru_cache
 from typing import Any
 
+from psycopg2.errors import IdleInTransactionSessionTimeout, ProgramLimitExceeded, ReadOnlySqlTransaction
 from sqlalchemy import Connection, Engine, NullPool, create_engine, event, make_url, text
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.orm import Session
 
 from slapline.settings import settings
@@ -90,6 +92,17 @@ def owner_transaction() -> Iterator[Session]:
     with Session(owner, expire_on_commit=False) as session, session.begin():
         allow_idling(session)
         yield session
+
+
+def is_outage(error: DBAPIError) -> bool:
+    """Whether the fault lies with the server or the connection, so that the same work may succeed later."""
+    # The driver counts a value that is too large for an index among the operational errors, but no retry helps there.
+    if isinstance(error.orig, ProgramLimitExceeded):
+        return False
+    # In a failover, clients can reach the standby before it is promoted.
+    if isinstance(error.orig, ReadOnlySqlTransaction | IdleInTransactionSessionTimeout):
+        return True
+    return error.connection_invalidated or isinstance(error, OperationalError | InterfaceError)
 
 
 def allow_idling(session: Session) -> None:

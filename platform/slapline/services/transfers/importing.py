@@ -32,7 +32,8 @@ TURN_SECONDS = 2.0
 SCAN_INTERVAL = timedelta(minutes=1)
 SETTLING_TIME = timedelta(seconds=10)
 """A watched file is taken once it has not changed for so long, since it may still be being written."""
-RETRY_SECONDS = 60
+LONGEST_WAIT_SECONDS = 60
+"""The wait for a source that cannot be used doubles with each try, up to this."""
 _LISTED_AT_ONCE = 1000
 _ACTOR = "import"
 
@@ -55,7 +56,7 @@ def take_turn(lease: Lease) -> None:
         with lease.finish() as session:
             sources.queue_turn(session, source)
     except InputError as error:
-        raise Postponed(str(error), RETRY_SECONDS) from error
+        raise Postponed(str(error), min(2**lease.job.attempts, LONGEST_WAIT_SECONDS)) from error
 
 
 class _Turn:
