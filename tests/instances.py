@@ -28,12 +28,12 @@ def variables(**settings):
     return {f"SLAPLINE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def wait_for(condition, seconds=120, what=None):
+def wait_for(condition, seconds=120, what=None, pause=0.1):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what or condition.__code__}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return found
 
 

@@ -1,9 +1,5 @@
 """What must hold once the faults are over."""
 
-import hashlib
-import io
-import json
-import zipfile
 from collections import Counter
 
 import pytest
@@ -15,6 +11,7 @@ from slapline.services.results import slaps
 from slapline.store import objects, schema
 from slapline.store.database import transaction
 from slapline.store.tables.slaps import StoredSlap
+from tests.batches.filling import stored_keys
 from tests.faults.slap_files import expected_result
 from tests.instances import wait_for
 
@@ -38,28 +35,14 @@ def audit_bucket():
     """Waits for the scheduler to delete what dead processes had begun to write."""
 
     def unnamed():
-        with transaction() as session:
-            return {entry.key for entry in objects.listing()} - set(session.scalars(schema.named_keys()))
+        with transaction(may_idle=True) as session:
+            return stored_keys() - set(session.scalars(schema.named_keys()))
 
     try:
-        wait_for(lambda: not unnamed())
+        wait_for(lambda: not unnamed(), pause=1)
     except AssertionError:
         print("Orphans:", *unnamed())
     return {"orphan objects": len(unnamed()), "problems in slapline check": len(list(consistency.problems()))}
-
-
-def is_whole(export, sources):
-    """Whether it holds each of the slaps once, with all its crops."""
-    exported = []
-    for part in export.parts:
-        content = objects.get(part.key)
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            records = [json.loads(line) for line in archive.read("results.jsonl").splitlines()]
-            crops = {finger["crop"] for record in records for finger in record["fingers"]}
-            if hashlib.sha256(content).hexdigest() != part.sha256 or archive.testzip() or crops - {*archive.namelist()}:
-                return False
-        exported += [record["source"] for record in records]
-    return sorted(exported) == sorted(sources)
 
 
 def _as_expected(row):

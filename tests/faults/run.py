@@ -1,189 +1,246 @@
-"""The fault run: `python -m tests.faults.run --slaps 5000 --seed 1`.
-
-Slaps go in by `slapline submit`, in waves. Each wave is a batch, comes with an export of the wave before and at times
-with a training run, and meets its own faults.
-"""
+"""The fault run: `python -m tests.faults.run --slaps 100000 --faults 330`. docs/reliability.md describes it."""
 
 import argparse
+import math
 import random
 import shutil
 import sys
 import tempfile
+import threading
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sqlalchemy import func, select
-from sqlalchemy.exc import DBAPIError
 
-from slapline.services.accounts import agencies
-from slapline.services.accounts.callers import Caller
 from slapline.services.learning import datasets, training
 from slapline.services.results import corrections, exports
-from slapline.services.results.slaps import Filter, result_of
+from slapline.services.results.slaps import result_of
 from slapline.services.work import serving
 from slapline.store.database import transaction
-from slapline.store.tables.accounts import Role
-from slapline.store.tables.batches import Batch
 from slapline.store.tables.exports import Export
-from slapline.store.tables.jobs import UNFINISHED
+from slapline.store.tables.jobs import UNFINISHED, Job
 from slapline.store.tables.models import Model
 from slapline.store.tables.runs import TrainingRun
 from slapline.store.tables.slaps import StoredSlap
-from tests.faults import audit, injection, slap_files
-from tests.faults.plans import long_plan
-from tests.faults.traps import Traps
-from tests.instances import Instance, configured, wait_for
+from tests.faults import audit, injection, wave_audit
+from tests.faults.plans import OF_SERVERS, long_plan
+from tests.faults.rig import in_transaction, running_rig
+from tests.faults.samples import draw_captures
+from tests.faults.waves import Wave
+from tests.instances import wait_for
 
-AGENCY = "Bureau"
-WORK_OF = {"web": "batch", "ingest": "batch", "segment": "batch", "chores": "export", "train": "training run"}
+AGENCIES = 4
+"""Each has one wave under way at a time."""
+WAVE = {"transaction": 2, "card": 2, "pair": 2, "loose": 980}
+"""The captures of a wave of the long run, which have 1,000 slaps."""
+SMALL_WAVE = {"loose": 6}
+_WAVE_SLAPS = 1000
+_LONG_RUN_CAPTURES = {"transaction": 4, "card": 4, "pair": 4, "loose": 48}
 
 
 @dataclass
 class Report:
-    faults: Counter = field(default_factory=Counter)
-    struck: Counter = field(default_factory=Counter)
-    """The number of batches, exports and training runs that met a fault."""
-    longest_recovery: dict = field(default_factory=dict)
-    """For each kind of work, the seconds from the end of a fault until the work that it struck was finished."""
+    sent: Counter = field(default_factory=Counter)
+    """The number of waves, slaps, and captures of each kind."""
+    faults: list = field(default_factory=list)
+    seen: Counter = field(default_factory=Counter)
+    recoveries: list = field(default_factory=list)
+    """The seconds from the end of each fault until the job that it interrupted was finished."""
     damage: Counter = field(default_factory=Counter)
 
+    def __str__(self):
+        lines = [f"sent: {dict(self.sent)}", f"faults: {len(self.faults)}"]
+        lines.append(f"  by kind: {dict(Counter(fault.inject.__name__ for fault in self.faults))}")
+        lines.append(f"  by work: {dict(Counter(fault.work for fault in self.faults))}")
+        lines += [f"  {name}: {count}" for name, count in sorted(self.seen.items())]
+        if ordered := sorted(self.recoveries):
+            lines.append(f"recovery: median {ordered[len(ordered) // 2]:.1f} s, longest {ordered[-1]:.1f} s")
+        return "\n".join([*lines, *(f"{name}: {count}" for name, count in self.damage.items())])
 
-def fault_run(folder, slaps, waves, **settings):
-    instance, traps = Instance(folder, "--workers", "2", **settings), Traps(folder / "traps")
-    instance.env |= traps.env
-    if any(fault.injury is injection.fill_the_stores_disk for faults in waves for fault in faults):
-        injection.on_its_own_disk(instance)
-    count = len(waves) + 3
-    sizes = [len(range(number, slaps, count)) for number in range(count)]
-    with instance, configured(data=instance.data):
-        run = _Run(instance, traps, folder)
-        # The first wave meets no fault. It gives the others something to export and to train on.
-        run.wave(sizes.pop(), [])
-        run.freeze_dataset()
-        for faults in waves:
-            run.wave(sizes.pop(), faults)
-        # Each segment worker takes a wave alone, or one that has stopped listening would go unnoticed.
-        for other in ("segment-1", "segment-2"):
-            with injection.held(wait_for(lambda other=other: instance.children().get(other))):
-                run.wave(sizes.pop(), [])
-        run.report.damage.update(audit.audit_slaps(run.sent) | audit.audit_bucket())
-    return run.report
+
+def fault_run(folder, plan, wave, drawn, machines=1, minutes=math.inf, seed=1, **settings):
+    """Sends a wave for each entry of the plan, but starts none after so many minutes.
+
+    `wave` says how many captures of each kind a wave has, and `drawn` how many different ones there are.
+    """
+    captures = draw_captures(folder / "captures", drawn)
+    with running_rig(folder, machines, AGENCIES, **settings) as rig:
+        run = _Run(rig, folder, captures, seed)
+        agencies = list(rig.agencies.values())
+        # The first wave meets no fault. It gives the trainer something to learn from.
+        run.wave(agencies[0], 0, SMALL_WAVE, [])
+        run.freeze_dataset(agencies[0])
+
+        # Waves are numbered in rounds, and each agency has one of each round.
+        ends = time.monotonic() + 60 * minutes
+        numbered = list(enumerate(plan, AGENCIES))
+
+        def work_for(index):
+            for number, faults in numbered[index::AGENCIES]:
+                if time.monotonic() < ends:
+                    run.wave(agencies[index], number, wave, faults)
+
+        with ThreadPoolExecutor(AGENCIES) as pool:
+            list(pool.map(work_for, range(AGENCIES)))
+
+        # Each segment worker takes a wave alone, or one that has stopped working would go unnoticed.
+        for number, other in enumerate(wait_for(run.segment_workers), len(plan) + 2):
+            with injection.held(other):
+                run.wave(agencies[0], number * AGENCIES, SMALL_WAVE, [])
+        return run.audit()
 
 
 class _Run:
-    def __init__(self, instance, traps, folder):
-        self.instance, self.traps, self.folder = instance, traps, folder
-        self.report, self.sent, self.last_wave, self.dataset, self.trained = Report(), set(), None, None, 0
-        instance.run("agency", "create", AGENCY)
-        self.token = instance.run("token", "create", "--agency", AGENCY)
-        with transaction() as session:
-            agency = agencies.named(session, AGENCY)
-            agency.share_for_training = True
-        self.caller = Caller(agency_id=agency.id, role=Role.EXAMINER, name="fault run")
+    def __init__(self, rig, folder, captures, seed):
+        self.rig, self.folder, self.captures, self.seed = rig, folder, captures, seed
+        self.report, self.waves, self.dataset_id = Report(seen=rig.seen), [], None
+        self._reporting, self._training = threading.Lock(), threading.Lock()
+        self._started = time.monotonic()
 
-    def wave(self, count, faults):
-        files = self.folder / f"from{len(self.sent)}"
-        sources = slap_files.write_files(files, count)
-        self.sent.update(sources)
-        steps = {role: step for fault in faults for role, step in fault.steps.items()}
-        run = self._train_until_a_checkpoint() if "train" in steps else None
-        for role, step in steps.items():
-            self.traps.set(role, step)
-        export = self._start_export() if self.last_wave else None
-        with ThreadPoolExecutor(3 + len(faults)) as pool:
-            ends = {"batch": pool.submit(self._submit, files)}
-            if export:
-                ends["export"] = pool.submit(_end_of, Export, export.id, lambda row: row.finished_at)
-            if run:
-                ends["training run"] = pool.submit(
-                    _end_of, TrainingRun, run.id, lambda r: r.job.state not in UNFINISHED
-                )
-            for fault, over in zip(faults, pool.map(self._strike, faults), strict=True):
-                self._note(fault, {WORK_OF[role]: ends[WORK_OF[role]].result() - over for role in fault.steps})
-            for end in ends.values():
-                end.result()
-        self.report.struck.update({WORK_OF[role] for role in steps})
-        if export:
-            whole = audit.is_whole(_await_row(Export, export.id, bool), self.last_wave)
-            self.report.damage["exports that are not whole"] += not whole
-        if run:
-            self.report.damage["training runs without exactly one model"] += not self._has_one_model(run)
-        self.last_wave = sources
-        shutil.rmtree(files)
-
-    def freeze_dataset(self):
-        with transaction() as session:
-            rows = session.scalars(select(StoredSlap).order_by(StoredSlap.id).limit(slap_files.KINDS)).all()
-        for row in rows:
-            corrections.correct(self.caller, row.id, row.revision, row.hand, result_of(row).fingers)
-        with transaction() as session:
-            self.dataset = datasets.freeze(session, "confirmed").id
-
-    def _strike(self, fault):
-        fault.injury(self.instance, [self.traps.catch(role, step) for role, step in fault.steps.items()])
-        return time.monotonic()
-
-    def _note(self, fault, recoveries):
-        self.report.faults[fault.injury.__name__] += 1
-        for work, seconds in recoveries.items():
-            self.report.longest_recovery[work] = max(self.report.longest_recovery.get(work, 0), seconds)
-            print(f"{fault}: the {work} was finished at {seconds:+.1f} s", flush=True)
-
-    def _submit(self, files):
-        out = self.folder / "out" / files.name
-        self.instance.run("submit", files, "--out", out, "--crops", "none", token=self.token)
-        return time.monotonic()
-
-    def _start_export(self):
-        with transaction() as session:
-            return exports.create(session, self.caller, session.scalar(select(func.max(Batch.id))), Filter())
-
-    def _train_until_a_checkpoint(self):
-        with transaction() as session:
-            run = training.start(session, datasets.get(session, self.dataset), training.Options(minutes=0.1))
-        self.trained += 1
-        return _await_row(TrainingRun, run.id, lambda row: row.checkpoint_key or row.done)
-
-    def _has_one_model(self, run):
-        name = _await_row(TrainingRun, run.id, bool).model
-        with transaction() as session:
-            models = session.scalar(select(func.count(Model.name)).where(~Model.bundled))
-        return bool(name and serving.detector(name, "cpu")) and models == self.trained
-
-
-def _end_of(table, key, condition):
-    _await_row(table, key, condition)
-    return time.monotonic()
-
-
-def _await_row(table, key, condition):
-    def found():
+    def wave(self, agency, number, counts, faults):
+        """Runs a wave through its faults. One that gets stuck counts as damage, and the run goes on."""
+        rng, works = random.Random(f"{self.seed} {number}"), {fault.work for fault in faults}
+        imported = "import_source" in works or ("web" not in works and rng.random() < 0.5)
+        wave = Wave(self.rig, agency, number, self.folder / "waves", imported)
+        captures = [rng.choice(self.captures[kind]) for kind, count in counts.items() for _ in range(count)]
+        rng.shuffle(captures)
+        wave.write_files(captures)
         try:
-            with transaction() as session:
-                row = session.get_one(table, key)
-                return row if condition(row) else None
-        except DBAPIError:
-            return None
+            self._run_with_faults(wave, faults)
+            damage = wave_audit.audit_export(wave, self.folder / "captures/results")
+            in_transaction(lambda session: [exports.remove(session, Export.id == wave.export.id)])
+        except Exception:
+            print(f"{wave.name} did not come to its end:\n{traceback.format_exc()}", flush=True)
+            self._count_damage({"waves that did not come to their end": 1})
+            return
+        self._count_damage({"submissions that gave up": wave.client_failures, **damage})
+        with self._reporting:
+            self.waves.append(wave)
+            slaps = sum(len(capture.records) for capture in captures)
+            self.report.sent.update(counts, slaps=slaps, waves=1, imported_waves=int(imported))
+            progress = f"{self.report.sent['slaps']} slaps, {len(self.report.faults)} faults"
+            self._say(f"{wave.name} is done. So far: {progress}, damage {dict(+self.report.damage)}")
 
-    return wait_for(found, 600, f"{table.__name__} {key}")
+    def _run_with_faults(self, wave, faults):
+        ended = threading.Event()
+        with ThreadPoolExecutor(len(faults) + 1) as pool:
+            injections = []
+            for fault in faults:
+                if fault.work == "train":
+                    injections.append(pool.submit(self._train, wave, fault))
+                else:
+                    self.rig.traps.set(wave.agency.id, fault.work, fault.step)
+                    injections.append(pool.submit(self._inject, wave, fault, wave.agency.id, ended.is_set))
+            try:
+                wave.run()
+                # A message arrives a moment before its job commits.
+                in_transaction(lambda session: not session.scalar(_unfinished_jobs(wave.agency)))
+            finally:
+                ended.set()
+            for each in injections:
+                each.result()
+
+    def _inject(self, wave, fault, agency_id, given_up):
+        halted = self.rig.traps.catch(agency_id, fault.work, fault.step, given_up)
+        if halted is None:
+            self._say(f"{wave.name} never came to: {fault}")
+            return
+        self._say(f"{wave.name}: {fault}")
+        if fault.inject in OF_SERVERS:
+            self.rig.servers_thread.submit(fault.inject, wave, halted.pid).result()
+        else:
+            fault.inject(wave, halted.pid)
+        over = time.time()
+        self.report.faults.append(fault)
+        if halted.job_id:
+            finished = in_transaction(lambda session: session.get_one(Job, halted.job_id).finished_at, "its job")
+            self.report.recoveries.append(max(finished.timestamp() - over, 0))
+
+    def freeze_dataset(self, agency):
+        with transaction() as session:
+            rows = session.scalars(select(StoredSlap)).all()
+        for row in rows:
+            corrections.correct(agency.admin, row.id, row.revision, row.hand, result_of(row).fingers)
+        with transaction() as session:
+            self.dataset_id = datasets.freeze(session, "confirmed").id
+
+    def _train(self, wave, fault):
+        """A training run meets its fault once it has a checkpoint, and must give exactly one model."""
+        with self._training:
+            earlier = in_transaction(lambda session: [_count_runs(session)])[0]
+
+            def current(session):
+                if _count_runs(session) == earlier:
+                    training.start(session, datasets.get(session, self.dataset_id), training.Options(minutes=0.1))
+                return session.scalars(select(TrainingRun).order_by(TrainingRun.id.desc())).first()
+
+            def has_ended(session):
+                return current(session).job.state not in UNFINISHED
+
+            in_transaction(lambda session: current(session).checkpoint_key or current(session).done)
+            self.rig.traps.set(0, fault.work, fault.step)
+            self._inject(wave, fault, 0, lambda: False)
+            in_transaction(has_ended)
+
+    def segment_workers(self):
+        """The pids of both, or None while one is being restarted."""
+        children = [machine.children() for machine in self.rig.machines]
+        pids = [pid for each in children for name, pid in each.items() if name.startswith("segment")]
+        return pids if len(pids) == 2 else None
+
+    def audit(self):
+        self._say("The last wave is done. The audit begins.")
+        damage = self.report.damage
+        for wave in self.waves:
+            damage.update(wave_audit.audit_rows(wave))
+            damage.update(wave_audit.audit_messages(wave))
+        with transaction() as session:
+            names = session.scalars(select(TrainingRun.model)).all()
+            models = session.scalar(select(func.count(Model.name)).where(~Model.bundled))
+            stored = session.scalar(select(func.count(StoredSlap.id)))
+        working = sum(bool(name and serving.detector(name, "cpu")) for name in names)
+        damage["training runs without exactly one model"] = len(names) - working + abs(models - working)
+        # Each wave has had one slap deleted.
+        damage["slaps in no wave"] = abs(stored - self.report.sent["slaps"] + len(self.waves))
+        damage.update(audit.audit_bucket())
+        received = [key for agency in self.rig.agencies.values() for key, _ in agency.messages]
+        self.rig.seen["messages that came again under the same id"] = len(received) - len(set(received))
+        return self.report
+
+    def _count_damage(self, counts):
+        with self._reporting:
+            self.report.damage.update(counts)
+
+    def _say(self, text):
+        print(f"{time.monotonic() - self._started:6.0f} s  {text}", flush=True)
+
+
+def _count_runs(session):
+    return session.scalar(select(func.count(TrainingRun.id)))
+
+
+def _unfinished_jobs(agency):
+    return select(func.count(Job.id)).where(Job.agency_id == agency.id, Job.state.in_(UNFINISHED))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slaps", type=int, default=5000)
+    parser.add_argument("--slaps", type=int, default=100_000, help="rounded up to whole waves of 1,000")
+    parser.add_argument("--faults", type=int, default=330)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no wave after this, and audit the rest")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    plan = long_plan(random.Random(options.seed), math.ceil(options.slaps / _WAVE_SLAPS), options.faults)
     folder = Path(tempfile.mkdtemp(prefix="slapline-faults-"))
-    print(f"The logs are in {folder}/data/logs, and stay there if the run fails.", flush=True)
-    report = fault_run(folder, options.slaps, long_plan(random.Random(options.seed)))
-    print(f"\nslaps: {options.slaps}\nfaults: {report.faults.total()} {dict(report.faults)}")
-    for work, seconds in report.longest_recovery.items():
-        print(f"{work}: {report.struck[work]} struck, longest recovery {seconds:.1f} s")
-    print(*(f"{name}: {count}" for name, count in report.damage.items()), sep="\n")
-    if report.damage.total() or report.longest_recovery["batch"] > 60:
+    print(f"The logs are under {folder}, and stay there if the run fails.", flush=True)
+    timing = {"lease_seconds": 6, "sweep_seconds": 1, "silence_seconds": 5}
+    report = fault_run(folder, plan, WAVE, _LONG_RUN_CAPTURES, 2, options.minutes, options.seed, **timing)
+    print(report)
+    if report.damage.total():
         sys.exit(1)
     shutil.rmtree(folder)
 

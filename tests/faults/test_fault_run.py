@@ -1,11 +1,10 @@
-import random
-
 from tests.faults.plans import short_plan
 from tests.faults.run import fault_run
 
 
-def test_no_fault_loses_or_doubles_anything(tmp_path):
-    waves = short_plan(random.Random(1))
-    report = fault_run(tmp_path, 6 * (len(waves) + 3), waves, lease_seconds=3, sweep_seconds=0.5)
-    assert report.faults.total() == sum(map(len, waves))
+def test_no_fault_loses_doubles_or_mixes_up_anything(tmp_path):
+    plan, kinds = short_plan(), {"transaction": 1, "card": 1, "pair": 1, "loose": 6}
+    report = fault_run(tmp_path, plan, kinds, kinds, lease_seconds=3, sweep_seconds=0.5, silence_seconds=3)
     assert report.damage == dict.fromkeys(report.damage, 0)
+    assert report.sent["waves"] == len(plan) + 3
+    assert len(report.faults) == sum(map(len, plan))

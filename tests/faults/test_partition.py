@@ -87,10 +87,10 @@ def test_a_worker_that_is_cut_off_and_comes_back_with_a_stale_lease_spoils_nothi
 
         # Worker a has written crops, and is about to commit them, when its cable is pulled.
         sources = slap_files.write_files(tmp_path / "first", 8)
-        traps.set("segment", "written")
+        traps.set(1, "segment", "written")
         client = subprocess.Popen([*SLAPLINE, *submit("first")], env=instance.env | variables(token=token))
         stack.callback(client.kill)
-        assert traps.catch("segment", "written") == workers["a"].pid
+        assert traps.catch(1, "segment", "written").pid == workers["a"].pid
         with transaction() as session:
             held = session.scalars(select(Job).where(Job.kind == "segment", Job.state == JobState.RUNNING)).one()
         ip(hosts["hub"], "link set to-a nomaster")

@@ -1,10 +1,30 @@
 """The tests' side of site/sitecustomize.py."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.instances import wait_for
 
-STEPS = ("claimed", "reading", "writing", "written", "committing", "committed")
+_OF_A_JOB = ("claimed", "reading", "writing", "written", "committing", "committed")
+STEPS = {
+    "web": ("writing", "written"),
+    "import_source": _OF_A_JOB,
+    "ingest": _OF_A_JOB,
+    "segment": _OF_A_JOB,
+    "check": ("matching", "matched", "saving", "saved"),
+    "erase": ("claimed", "committing", "committed"),
+    "scheduler": ("writing", "written", "deleting", "deleted"),
+    "export": _OF_A_JOB,
+    "webhook": ("claimed", "sending", "sent", "committing"),
+    "train": ("writing", "written", "committing", "committed"),
+}
+"""For each kind of work, the steps at which it can be halted."""
+
+
+class Halted(NamedTuple):
+    pid: int
+    job_id: int
+    """0 for the web server and the scheduler."""
 
 
 class Traps:
@@ -13,13 +33,26 @@ class Traps:
         folder.mkdir(parents=True)
         self.env = {"PYTHONPATH": str(Path(__file__).with_name("site")), "TRAPS": str(folder)}
 
-    def set(self, role, step):
-        (self.folder / f"{role}.{step}").touch()
+    def set(self, agency_id, work, step):
+        (self.folder / f"{agency_id}.{work}.{step}").touch()
 
-    def catch(self, role, step):
-        """The pid of the process that stepped into the trap, once it stands still."""
-        (sprung,) = wait_for(lambda: list(self.folder.glob(f"{role}.{step}.*")), 300, f"{role} to be {step}")
-        sprung.unlink()
-        pid = int(sprung.suffix[1:])
-        wait_for(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T")
-        return pid
+    def catch(self, agency_id, work, step, given_up=lambda: False):
+        """The process that stepped into the trap, once it stands still. None if the caller has `given_up` by then."""
+        trap = self.folder / f"{agency_id}.{work}.{step}"
+        wait_for(lambda: not trap.exists() or given_up(), 1200, f"{work} to be {step}")
+        try:
+            trap.unlink()
+        except FileNotFoundError:
+            (sprung,) = self.folder.glob(f"{trap.name}.*")
+            sprung.unlink()
+            halted = Halted(*map(int, sprung.name.split(".")[-2:]))
+            wait_for(lambda: _stands_still(halted.pid))
+            return halted
+        return None
+
+
+def _stands_still(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "TZ"
+    except OSError:  # Another fault has killed it.
+        return True

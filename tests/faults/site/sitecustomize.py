@@ -1,58 +1,101 @@
-"""Halts a real worker or web server at an exact step of its work, so that a fault can strike there.
+"""Halts a real process at an exact step of its work, so that a fault can be injected there.
 
-Python imports this file into each process that has its folder on PYTHONPATH. A file ROLE.STEP in $TRAPS is a trap. The
-first process of that role to reach that step renames it to ROLE.STEP.PID and sends itself SIGSTOP.
+Python imports this file into each process that has its folder on PYTHONPATH. A file AGENCY.WORK.STEP in $TRAPS is a
+trap. The first process to reach that step of that agency's work renames it to AGENCY.WORK.STEP.PID.JOB, and sends
+itself SIGSTOP. WORK is a kind of job, "check", "web" or "scheduler". The platform's own work has the agency 0.
 """
 
 import os
+import re
 import signal
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
 
+_one_at_a_time = threading.Lock()
 
-def set_traps(role):
+
+def reach(agency, work, step, job=0):
+    trap = Path(os.environ["TRAPS"], f"{agency}.{work}.{step}")
+    with _one_at_a_time, suppress(FileNotFoundError):
+        trap.rename(f"{trap}.{os.getpid()}.{job}")
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+
+
+def surround(owner, name, report, before, after=None):
+    """Makes a function call `report` with the step `before` and its first argument, and likewise when it returns."""
+    function = getattr(owner, name)
+
+    @wraps(function)
+    def surrounded(first, *arguments, **options):
+        report(before, first)
+        result = function(first, *arguments, **options)
+        if after:
+            report(after, first)
+        return result
+
+    setattr(owner, name, surrounded)
+
+
+def trap_objects(work):
+    """Where there is no job, an object's key tells the agency."""
+    from slapline.store import objects
+
+    def report(step, keys):
+        for agency in set(re.findall(r"agencies/(\d+)/", str(keys))):
+            reach(agency, work, step)
+
+    surround(objects, "put", report, "writing", "written")
+    surround(objects, "delete", report, "deleting", "deleted")
+
+
+def trap_jobs():
+    from slapline.services.results import checks
+    from slapline.services.transfers import buckets
+    from slapline.services.webhooks import sending
     from slapline.services.work import leases
     from slapline.store import objects
 
-    def reach(step):
-        trap = Path(os.environ["TRAPS"], f"{role}.{step}")
-        with suppress(FileNotFoundError):
-            trap.rename(f"{trap}.{os.getpid()}")
-            signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+    claim, job = leases.claim, None
 
-    claim, chunks, put = leases.claim, objects.chunks, objects.put
+    def report(step, _=None, work=None):
+        if job:
+            reach(job.agency_id or 0, work or job.kind, step, job.id)
+
+    def report_check(step, _):
+        report(step, work="check")
 
     def trapped_claim(*arguments):
-        if job := claim(*arguments):
-            reach("claimed")
+        nonlocal job
+        job = claim(*arguments)
+        report("claimed")
         return job
-
-    def trapped_chunks(*arguments):
-        reach("reading")
-        return chunks(*arguments)
-
-    def trapped_put(*arguments):
-        reach("writing")
-        put(*arguments)
-        reach("written")
 
     def trapped_transaction(transaction):
         @contextmanager
         def trapped(*arguments):
             with transaction(*arguments) as session:
                 yield session
-                reach("committing")
-            reach("committed")
+                report("committing")
+            report("committed")
 
         return trapped
 
-    leases.claim, objects.chunks, objects.put = trapped_claim, trapped_chunks, trapped_put
+    leases.claim = trapped_claim
     leases.Lease.transaction = trapped_transaction(leases.Lease.transaction)
     leases.Lease.finish = trapped_transaction(leases.Lease.finish)
+    surround(objects, "chunks", report, "reading")
+    surround(objects, "put", report, "writing", "written")
+    surround(buckets.OpenBucket, "read", report, "reading")
+    surround(sending, "send", report, "sending", "sent")
+    surround(checks, "run", report_check, "matching", "matched")
+    surround(checks, "save", report_check, "saving", "saved")
 
 
 match sys.orig_argv[2:]:
-    case ["-m", "slapline", "web" as role, *_] | ["-m", "slapline", "worker", role]:
-        set_traps(role)
+    case ["-m", "slapline", "web" | "scheduler" as role, *_]:
+        trap_objects(role)
+    case ["-m", "slapline", "worker", *_]:
+        trap_jobs()
