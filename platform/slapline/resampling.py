@@ -23,6 +23,15 @@ def resized(pixels: Grey, factor: float) -> Grey:
     return np.asarray(cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method), dtype=np.uint8)
 
 
+def resized_quickly(pixels: Grey, factor: float) -> Grey:
+    """Like `resized`, for an image that only a model sees. OpenCV averages areas quickly only when it halves them."""
+    while factor <= 0.5:
+        pixels, factor = resized(pixels, 0.5), 2 * factor
+    if factor >= 1 or min(pixels.shape) == 1:
+        return resized(pixels, factor)
+    return np.asarray(cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR), dtype=np.uint8)
+
+
 def at_standard_ppi(pixels: Grey, ppi: float) -> Grey:
     """An image of this resolution, resized to 500 ppi."""
     return resized(pixels, STANDARD_PPI / ppi)

@@ -34,7 +34,8 @@ def test_the_bundled_model_is_small_and_its_graphs_hold_its_weights():
     for name, array in inputs.items():
         expected = networks.get_submodule(name)(torch.from_numpy(array))
         for served, trained in zip(on_cpu(bundle, name)(array), expected, strict=True):
-            assert served == pytest.approx(trained.detach().numpy(), abs=0.01)
+            # The graphs have 8 bits.
+            assert np.abs(served - trained.detach().numpy()).mean() < 0.05 * max(1, trained.abs().mean())
 
 
 def test_the_examples_ask_for_what_the_bundled_model_answers():

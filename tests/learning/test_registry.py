@@ -5,8 +5,10 @@ import json
 import pickle
 import zipfile
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sqlalchemy import Text, cast, func, select, text, update
 from sqlalchemy.exc import OperationalError
@@ -85,7 +87,8 @@ def test_a_worse_model_is_refused_unless_overridden(admin, batch):
     from slapline.models.lite.export import to_bundle
     from slapline.models.lite.networks import Networks
 
-    untrained = upload(admin, to_bundle(Networks(), {}))
+    noise = partial(np.random.default_rng(0).integers, 0, 256, dtype=np.uint8)
+    untrained = upload(admin, to_bundle(Networks(), {}, [noise((1, 2, 64, 64))], [noise((1, 224, 160))]))
     headlines = evaluate(admin, models=[untrained])["headlines"]
     assert headlines[untrained] < 20 < 70 < headlines[bundled_model.name()]
     refused = admin.post(f"models/{untrained}/promote", json={})

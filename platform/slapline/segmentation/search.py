@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from slapline.fingers import Hand
 from slapline.models.detector import Detector
 from slapline.resampling import scale_of
 from slapline.segmentation import thresholds
@@ -51,6 +52,16 @@ class View:
         smallest, largest = thresholds.FAMILIAR_HAND_SIZE
         return smallest < self.labelling.hand_size / scale_of(self.slap) < largest
 
+    @property
+    def is_seen_well(self) -> bool:
+        """Whether no other scale could do better."""
+        if self.has_familiar_size:
+            return self.confidence > thresholds.CONVINCING_CONFIDENCE
+        if self.labelling is None or len(self.labelling.fingers) < len(Hand.RIGHT.positions):
+            return False
+        is_childs = thresholds.LEAST_SURE_HAND_SIZE < self.labelling.hand_size / scale_of(self.slap) < 1
+        return is_childs and self.confidence > thresholds.SURE_CONFIDENCE
+
 
 def find_hands(slaps: Sequence[Slap], detector: Detector) -> list[View]:
     """The best view of each slap. Most need only the first, which the detector takes as one batch."""
@@ -93,7 +104,7 @@ def _merit(view: View) -> float:
 def _next_scale(views: Sequence[View]) -> float | None:
     """The scale that is worth trying after these views, if any is."""
     best = max(views, key=_merit)
-    if best.has_familiar_size and best.confidence > thresholds.CONVINCING_CONFIDENCE:
+    if best.is_seen_well:
         return None
     smallest, largest = thresholds.FAMILIAR_HAND_SIZE
     for scale in _likely_scales(best):

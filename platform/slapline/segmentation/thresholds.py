@@ -45,6 +45,8 @@ MEASURABLE_CONFIDENCE = 0.3
 """With a lower confidence, the boxes do not tell the size of the hand."""
 FAMILIAR_HAND_SIZE = (0.78, 1.28)
 """Detectors are at their best within this range. Any other hand is resized to an adult's and detected again."""
+SURE_CONFIDENCE, LEAST_SURE_HAND_SIZE = 0.95, 0.5
+"""That gains nothing for a small hand whose four fingers are found with this confidence, down to this size."""
 RESCALING_BONUS = 0.3
 """In fingers: how much more it is worth to have seen the hand at a familiar size."""
 MAX_RESCALINGS = 2

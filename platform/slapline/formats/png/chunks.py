@@ -2,8 +2,9 @@
 
 import struct
 
+import deflate
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from slapline.geometry import Grey
 
@@ -36,21 +37,20 @@ def filtered_rows(data: bytes, width: int, height: int) -> Grey | None:
     """Each row with its filter's number before it, or None for a file that is damaged or more than plain grey."""
     if data[8:29] != struct.pack(">I4sII", 13, b"IHDR", width, height) + _PLAIN_GREY:
         return None
-    compressed = bytearray()
+    compressed = []
     view, start = memoryview(data), len(SIGNATURE)
     while (kind := data[start + 4 : start + 8]) != b"IEND":
         end = start + 8 + int.from_bytes(data[start : start + 4])
         body, start = view[start + 8 : end], end + 4
         if kind == b"IDAT":
-            compressed += body
+            compressed.append(body)
         elif kind not in _HARMLESS and (kind != b"tEXt" or b"exif" in bytes(body[:80])):
             return None
     size = height * (width + 1)
-    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
     try:
-        rows = np.frombuffer(inflater.decompress(compressed, size + 1), np.uint8)
-    except igzip_lib.IsalError:  # type: ignore[misc]  # The stub declares an instance.
+        rows = np.frombuffer(deflate.zlib_decompress(b"".join(compressed), size), np.uint8)
+    except deflate.DeflateError:
         return None
-    if not inflater.eof or len(rows) != size or rows[:: width + 1].max() > 4:
+    if len(rows) != size or rows[:: width + 1].max() > 4:
         return None
     return rows.reshape(height, width + 1)

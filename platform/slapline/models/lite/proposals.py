@@ -37,7 +37,8 @@ def propose(outputs: list[NDArray[np.float32]], origin: Floats) -> list[Proposal
         best = cells[cells[:, 0].argmax()]
         reach = (np.abs(_box(best).to_upright(cells[:, 1:3])) / np.maximum(best[3:5], 120)).max(axis=1)
         agreeing = cells[reach < 0.2]
-        mean = np.average(agreeing, axis=0, weights=1 / (1 + np.exp(-agreeing[:, 0])))
+        weights = 1 / (1 + np.exp(-agreeing[:, 0]))
+        mean = weights @ agreeing / weights.sum()
         proposals.append(Proposal(_box(mean), float(best[0]), mean[5:7], mean[9:]))
         cells = cells[reach >= 0.55]
     return proposals

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slapline.geometry import Box, Floats, Grey, for_opencv, mean_angle, wrap
-from slapline.resampling import resized
+from slapline.resampling import resized, resized_quickly
 from slapline.slaps import STANDARD_PPI
 
 DETAIL_PPI = 250
@@ -41,7 +41,7 @@ class Pyramid:
 
     @classmethod
     def of(cls, pixels: Grey, ppi: float) -> Self:
-        detail = resized(pixels, DETAIL_PPI / ppi)
+        detail = resized_quickly(pixels, DETAIL_PPI / ppi)
         grey = resized(detail, 0.5)
         ridges = cv2.absdiff(detail, cv2.resize(grey, detail.shape[::-1]))
         strength = np.asarray(cv2.convertScaleAbs(ridges, alpha=3), dtype=np.uint8)

@@ -1,8 +1,10 @@
 """The training loop. Its schedule follows the clock, so a run uses the minutes that it is given on any hardware."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from slapline.training.run import Run
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
+_CALIBRATING_SLAPS = 96
+"""So many examples show the quantiser the range of each layer's values."""
 
 
 def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
@@ -42,13 +46,18 @@ def train(recipe: Mapping[str, Any], run: Run) -> Bundle:
         group.update(lr=rate, capturable=device == "cuda")
     step = partial(_step, networks, optimiser)
     learn = replayed(step) if device == "cuda" else step
-    for batch in pace.over(repeated(_loader(recipe, run, device, pace.step), recipe["repeats"], device)):
+    batches = repeated(_loader(recipe, run, device, pace.step), recipe["repeats"], device)
+    for batch in pace.over(batches):
         rate.fill_(recipe["learning_rate"] * min((pace.step + 1) / _WARM_UP_STEPS, 1, (1 - pace.done) / _DECAY_SHARE))
         pace.record(learn(batch))
     if run.start:
         _average_with_start(networks, run.start, recipe["start_share"])
+    calibrating = list(islice(batches, math.ceil(_CALIBRATING_SLAPS / recipe["batch_size"])))
     return to_bundle(
-        networks, {**recipe, "prints": Path(recipe["prints"]).name, "minutes": minutes, "steps": pace.step}
+        networks,
+        {**recipe, "prints": Path(recipe["prints"]).name, "minutes": minutes, "steps": pace.step},
+        overviews=[batch["overview"].cpu().numpy() for batch in calibrating],
+        close_ups=[batch["close_ups"].flatten(0, 1).cpu().numpy() for batch in calibrating],
     )
 
 
