@@ -1,3 +1,4 @@
+from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
 import numpy as np
@@ -10,7 +11,9 @@ from slapline.fingers import Hand
 from slapline.formats.manifest import Row, write_manifest
 from slapline.formats.paths import folder_of
 from slapline.inputs.assignment import Assignment
-from slapline.services.ingest import batches, manifest_reading, manifest_reports, manifests
+from slapline.services.ingest import batches, manifest_reading, manifest_reports
+from slapline.services.ingest.namesakes import SentRow, pair
+from slapline.services.removal import manifest_traces
 from slapline.store.database import transaction
 from tests.batches.filling import assert_tidy, blank_png, control, files_of, new_batch, send, slaps_of, work, zipped
 from tests.formats.samples import transaction as card_of
@@ -100,7 +103,7 @@ def test_a_later_namesake_is_in_doubt_and_leaves_the_finished_slap_alone(batch):
     assert subjects(batch) == ["S1", "?"]
     assert [row.revision for row in slaps_of(batch)] == [1, 1]
     with transaction() as session:
-        might_be = manifests.files_that_might_be(session, batch.agency_id, "S1")
+        might_be = manifest_traces.files_that_might_be(session, batch.agency_id, "S1")
     assert [file.name for file in might_be] == ["day2.zip/a.png"]
     deliver(batch, {"better.csv": listing("day2.zip/a.png,S2")})
     assert subjects(batch) == ["S1", "S2"]
@@ -132,6 +135,40 @@ def test_two_peoples_files_of_one_name_keep_their_own_manifests(batch, is_worker
     deliver(batch, {"right.png": blank_png(3)}, {"manifest.csv": listing("right.png,S2")})
     assert subjects(batch) == ["S1", "S2", "?"]
     assert_tidy()
+
+
+@pytest.mark.parametrize("is_worker_quick", [True, False])
+def test_the_order_of_the_requests_tells_namesakes_apart(settings, is_worker_quick):
+    for requests, expected in {
+        "S1 image S2 image S3 image": ["S1", "S2", "S3"],
+        "S0 image S1 S2+image": ["S1", "S2"],
+        "image S0 S1 image S2": ["S1", "S2"],
+        "image S1 S2 image": [None, None],  # S2 is a correction, or else the second person's row.
+    }.items():
+        batch = new_batch()
+        for number, request in enumerate(requests.split()):
+            files = {"right.png": blank_png(number)} if "image" in request else {}
+            if subject := request.removesuffix("image").rstrip("+"):
+                files["manifest.csv"] = listing(f"right.png,{subject}")
+            send(batch, files)
+            if is_worker_quick:
+                work("ingest")
+        work("ingest")
+        found = [(slap.subject, slap.file.row_doubt is None) for slap in slaps_of(batch)]
+        assert found == [(subject, subject is not None) for subject in expected], requests
+
+
+@given(st.lists(st.sampled_from(["before", "with", "after"]), min_size=2, max_size=6))
+def test_namesakes_get_their_own_rows_from_a_client_that_keeps_its_order_and_never_anothers(orders):
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    arrivals = [start + timedelta(minutes=number) for number in range(len(orders))]
+    delays = {"before": timedelta(seconds=-1), "with": timedelta(0), "after": timedelta(seconds=1)}
+    rows = [SentRow(number, f"S{number}", arrivals[number] + delays[order]) for number, order in enumerate(orders)]
+    paired = pair(arrivals, rows).rows
+    assert paired == rows or len(set(orders)) > 1
+    # That start is also the start of a client who sends rows after their files, and has corrected the first.
+    if orders[:2] != ["after", "before"]:
+        assert all(row in (own, None) for row, own in zip(paired, rows, strict=True))
 
 
 @pytest.mark.parametrize("is_worker_quick", [True, False])

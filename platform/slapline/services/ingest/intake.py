@@ -24,7 +24,7 @@ from slapline.impressions import Impression, Tenprint
 from slapline.readers.cards import UNKNOWN_FORM
 from slapline.readers.table import may_hold_cards, read_tenprints
 from slapline.results import InputError, Reason, Status
-from slapline.services.ingest import announcements, backlog, batches, manifests, quota
+from slapline.services.ingest import announcements, backlog, batches, describing, manifests, quota
 from slapline.services.ingest.files import queue_opening
 from slapline.services.subjects import grouping
 from slapline.services.work.leases import Lease
@@ -244,7 +244,7 @@ def replace_failures(session: Session, batch_id: int, names: Sequence[str]) -> N
     in_use = exists().where(StoredSlap.file_id == File.id, StoredSlap.job_id.is_not(None) | (StoredSlap.crops_size > 0))
     failed = session.scalars(select(File).where(named(batch_id, names), _REPLACEABLE, ~in_use)).all()
     if failed:
-        manifests.free_rows(session, failed)
+        describing.free_rows(session, failed)
         discard(session, [file.key for file in failed])
         session.execute(delete(File).where(File.id.in_([file.id for file in failed])))
 
@@ -269,7 +269,7 @@ def record_scan(
 
 def _add_slaps(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> None:
     """Give each file its slaps, as its manifest row describes them, or its failure."""
-    verdicts = manifests.describe_newcomers(session, batch.id, [new.file for new in arrivals])
+    verdicts = describing.describe_newcomers(session, batch.id, [new.file for new in arrivals])
     described: list[tuple[_Arrival, Row | None]] = []
     for new in arrivals:
         verdict = verdicts.get(new.file)
@@ -308,12 +308,14 @@ def fail(session: Session, file: File, reason: Reason, row: Row | None = None) -
     file.key = None
     _mark_failed(file, reason)
     batch = session.get_one(Batch, file.batch_id)
-    slap_id = _add_failed_slap(session, _file_columns(file) | manifests.slap_columns(batch, row, Declaration()), reason)
+    slap_id = _add_failed_slap(
+        session, _file_columns(file) | describing.slap_columns(batch, row, Declaration()), reason
+    )
     grouping.add(session, batch, [grouping.NewFile(file, grouping.ONE_IMAGE, [slap_id], row.subject if row else None)])
 
 
 def _slap_columns(batch: Batch, new: _Arrival, row: Row | None) -> list[dict[str, Any]]:
-    return [_file_columns(new.file) | manifests.slap_columns(batch, row, slap.declared) for slap in new.slaps]
+    return [_file_columns(new.file) | describing.slap_columns(batch, row, slap.declared) for slap in new.slaps]
 
 
 def _file_columns(file: File) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from sqlalchemy import column, select, text
@@ -126,6 +126,26 @@ def choices(session: Session, batch_id: int, names: Iterable[str]) -> dict[str, 
         for row, fit in rows:
             choice.offer(row, fit)
     return chosen
+
+
+def choices_by_manifest(
+    session: Session, batch_id: int, name: str, held_ids: Collection[int | None]
+) -> dict[int, Choice[FoundRow]]:
+    """Each manifest's choice for one name, by the id of its row.
+
+    A row is left out if it is in doubt or another fits more closely, unless it is among `held_ids`.
+    """
+    found = fitting(session, batch_id, [name])[name]
+    closest = max((len(row.folder), fit) for row, fit in found)
+    by_manifest: dict[int, Choice[FoundRow]] = defaultdict(lambda: Choice(name))
+    for row, fit in found:
+        if (len(row.folder), fit) == closest or row.id in held_ids:
+            by_manifest[row.manifest].offer(row, fit)
+    return {
+        choice.rows[0].id: choice
+        for choice in by_manifest.values()
+        if isinstance(choice.verdict(), Row) or choice.rows[0].id in held_ids
+    }
 
 
 def save_claims(session: Session, rows: Iterable[FoundRow]) -> None:

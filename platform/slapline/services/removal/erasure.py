@@ -6,9 +6,9 @@ from sqlalchemy import ColumnElement, delete, exists, func, select, true
 from sqlalchemy.orm import Session, aliased
 
 from slapline.services.errors import ConflictError, NotFoundError
-from slapline.services.ingest import batches, manifests, unpacking, uploads
+from slapline.services.ingest import batches, unpacking, uploads
 from slapline.services.learning import datasets
-from slapline.services.removal import deletions, originals, scopes
+from slapline.services.removal import deletions, manifest_traces, originals, scopes
 from slapline.services.results import exports
 from slapline.services.subjects import rereading
 from slapline.services.work.leases import Lease
@@ -186,6 +186,6 @@ def close(session: Session, deletion_id: int) -> None:
 
 def _forget_subject(session: Session, subject: Subject) -> None:
     """Remove a subject's name wherever it still stands."""
-    manifests.forget_subject(session, subject.agency_id, subject.name)
+    manifest_traces.forget_subject(session, subject.agency_id, subject.name)
     is_unused = ~exists().where(StoredTenprint.subject_id == Subject.id)
     session.execute(delete(Subject).where(Subject.id == subject.id, is_unused))

@@ -16,7 +16,8 @@ from slapline.formats.ansi_nist_removal import remove_records
 from slapline.formats.images import encode_image
 from slapline.results import InputError
 from slapline.services.errors import ConflictError
-from slapline.services.ingest import batches, manifests
+from slapline.services.ingest import batches
+from slapline.services.removal import manifest_traces
 from slapline.services.results import images
 from slapline.services.subjects import due_checks
 from slapline.services.work.leases import Lease
@@ -133,4 +134,4 @@ def _delete_empty_files(session: Session, batch_id: int, file_ids: Sequence[int]
     empty = delete(File).where(File.id.in_(file_ids), ~exists().where(StoredImpression.file_id == File.id))
     removed = session.execute(empty.returning(File.name, File.key)).all()
     discard(session, [key for _, key in removed])
-    manifests.forget(session, batch_id, [name for name, _ in removed])
+    manifest_traces.forget_files(session, batch_id, [name for name, _ in removed])

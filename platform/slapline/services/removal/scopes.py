@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session, aliased
 
-from slapline.services.ingest import manifests
 from slapline.services.learning import datasets
+from slapline.services.removal import manifest_traces
 from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline.store.tables.exports import Export
@@ -97,7 +97,7 @@ def preview(session: Session, deletion: Deletion, *, quick: bool = False) -> Pre
 
 def doubtful_files(session: Session, deletion: Deletion) -> list[File]:
     subject = session.get(Subject, deletion.subject_id) if deletion.subject_id else None
-    return manifests.files_that_might_be(session, subject.agency_id, subject.name) if subject else []
+    return manifest_traces.files_that_might_be(session, subject.agency_id, subject.name) if subject else []
 
 
 def _preview_batch(session: Session, batch: Batch, *, quick: bool) -> Preview:

@@ -16,7 +16,7 @@ from slapline.results import InputError
 from slapline.services.accounts import audit
 from slapline.services.accounts.callers import Caller
 from slapline.services.errors import ConflictError, NotFoundError
-from slapline.services.ingest import backlog, batches, manifest_rows, manifests
+from slapline.services.ingest import backlog, batches, describing, manifest_rows
 from slapline.services.results import tenprints
 from slapline.services.results.tenprints import WholeTenprint
 from slapline.services.subjects import due_checks
@@ -124,7 +124,7 @@ def _renew_slap(
     slap = session.get_one(StoredSlap, row.slap_id)
     manifest_row = manifest_rows.as_row(session.get_one(ManifestRow, row.file.row_id)) if row.file.row_id else None
     declared = declaration_of(card, row.code)
-    columns = manifests.slap_columns(batch, manifest_row, declared)
+    columns = describing.slap_columns(batch, manifest_row, declared)
     if not is_recut:
         if slap.reviewed_at or (was.doubt is None and declared == declaration_of(was, row.code)):
             return []
