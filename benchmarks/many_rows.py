@@ -1,4 +1,4 @@
-"""Rows for many tenprints, written by SQL. They name no objects, so they serve for timing queries and nothing else.
+"""Rows for many tenprints, written by SQL. Their objects do not exist, so they serve only to time queries.
 
 Tenprints are numbered from 1. An even one is a transaction of 14 impressions, four of them slaps. An odd one is three
 loose slaps that a manifest describes. Tenprint n has the files and slaps from 4n on, and the impressions from 16n on.
@@ -54,8 +54,9 @@ _FILES = (
     """INSERT INTO manifest_rows (id, manifest_id, batch_id, key, line, path, subject, absent, used)
        SELECT id, batch_id, batch_id, name, id, name, 'S' || subject, '[]', n % 1000 <> 1 FROM slap_plan WHERE loose""",
     # One file in 101 is a duplicate.
-    """INSERT INTO files (id, batch_id, agency_id, name, size, sha256, outcome, duplicate_of_id, row_id, row_doubt)
-       SELECT id, batch_id, agency_id, name, 150000, encode(sha256(name::bytea), 'hex'),
+    """INSERT INTO files (id, batch_id, agency_id, name, size, sha256, key, outcome, duplicate_of_id, row_id,
+                          row_doubt)
+       SELECT id, batch_id, agency_id, name, 150000, encode(sha256(name::bytea), 'hex'), 'none',
               CASE WHEN status = 'failed' THEN 'failed' ELSE 'accepted' END,
               CASE WHEN n % 101 = 0 THEN 4 * (n - 1) END, CASE WHEN loose AND n % 1000 <> 1 THEN id END,
               CASE WHEN n % 10000 = 1 THEN 'Two files fit its row.' END

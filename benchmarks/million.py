@@ -72,12 +72,12 @@ def bureau_paths(large: int, count: int) -> list[str]:
     )
     audit_filters = (
         *("", "action=deletion", "action=promotion", "actor=examiner7", "actor=examiner7&action=deletion"),
-        *(f"target=slap:{slap}", f"until={last_year}", f"since={last_year}&until={last_year}"),
+        *("address=127.0.0.2", f"target=slap:{slap}", f"until={last_year}", f"since={last_year}&until={last_year}"),
     )
     subject_searches = ("", f"search={late}", "search=S12", "search=123", "search=7", "search=z", "search=nowhere")
     deletion_scopes = (
         *(f"slap={slap}", f"tenprint={late}", f"subject=S{late}", f"subject=S{many_rows.FREQUENT_SUBJECT}"),
-        *(f"batch={large - 1}", f"batch={large}"),
+        *(f"subject=S{late + 1}", f"batch={large - 1}", f"batch={large}"),
     )
     on_both = (
         *("batches", f"batches/{large}", f"batches/{large - 1}", f"slaps/{slap}", f"tenprints/{late}"),

@@ -18,8 +18,10 @@ from slapline.settings import settings
 _TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "5", "keepalives_interval": "5"}
 # Set in each transaction, because PgBouncer refuses startup options and does not keep a session's settings.
 # A frozen process must not keep its row locks, and JIT compilation costs more than any of our queries.
+# Under a LIMIT, Postgres takes a merge join for cheap, and then walks the other table's index from its very start.
 _TRANSACTION_SETTINGS = (
-    "SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL timezone = 'UTC'; SET LOCAL jit = off"
+    "SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL timezone = 'UTC'; SET LOCAL jit = off; "
+    "SET LOCAL enable_mergejoin = off"
 )
 _POOL_SIZE = 5
 _POOL_OVERFLOW = 10

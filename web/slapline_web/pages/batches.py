@@ -108,6 +108,7 @@ def _render(tab: str, batch: Batch, **context: Any) -> str:
     # While files arrive, the rows of those that are still to come match nothing.
     if state.finished:
         context["manifests"] = manifest_reports.summary(db(), batch.id)
+        context["most_counted"] = manifest_reports.MOST_COUNTED
     if batch.annotated:
         context |= {
             "formats": FORMATS,

@@ -19,6 +19,8 @@ from slapline_web.viewing import record_view
 
 blueprint = Blueprint("deletions", __name__)
 
+_TENPRINTS_SHOWN = 12
+
 
 @blueprint.get("/deletions")
 @allow(Role.AGENCY_ADMIN)
@@ -50,7 +52,7 @@ def confirm() -> ResponseReturnValue:
     if deletion.slap_id:
         record_view(f"slap:{deletion.slap_id}")
     preview = scopes.preview(db(), deletion, quick=True)
-    doomed = tenprints.load(db(), preview.tenprints)
+    doomed = tenprints.load(db(), preview.tenprints[:_TENPRINTS_SHOWN])
     for tenprint in doomed:
         record_view(f"tenprint:{tenprint.id}")
     return render_template(

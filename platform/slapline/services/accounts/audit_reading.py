@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, select, text
+from sqlalchemy import ColumnElement, Select, func, select, text, tuple_
 from sqlalchemy.orm import Session
 
 from slapline.formats.records import csv_cell
@@ -41,7 +41,14 @@ class Filter:
 
 
 def page(session: Session, which: Filter, after: int | None, limit: int) -> Sequence[AuditEvent]:
-    return newest_first(session, _query(which), after, limit)
+    """The entries that follow the one with the id `after`, newest first."""
+    found = _query(which)
+    if not (which.since or which.until):
+        return newest_first(session, found, after, limit)
+    # In the order of ids, Postgres would read every later entry before it came to the period.
+    if after and (last := session.get(AuditEvent, after)):
+        found = found.where(AuditEvent.at <= last.at, tuple_(AuditEvent.at, AuditEvent.id) < (last.at, last.id))
+    return session.scalars(found.order_by(AuditEvent.at.desc(), AuditEvent.id.desc()).limit(limit)).all()
 
 
 def entries(which: Filter, after: int = 0) -> Iterator[dict[str, Any]]:

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, true
+from sqlalchemy import Select, func, select, true
 from sqlalchemy.orm import Session, aliased
 
 from slapline.formats.row_choice import EXAMPLES, ManifestReport
 from slapline.services.ingest import manifest_rows
 from slapline.services.ingest.files import WITHOUT_ROW
-from slapline.store.paging import newest_first
+from slapline.store.paging import newest_first, rows_after
 from slapline.store.tables.batches import File
 from slapline.store.tables.manifests import ManifestRow, ManifestStep, StoredManifest
+
+MOST_COUNTED = 10_000
 
 
 @dataclass(slots=True)
@@ -63,6 +65,7 @@ class Summary:
     changed_subjects: int
     files_without_row: int
     files_in_doubt: int
+    """These two stop at `MOST_COUNTED`."""
 
 
 def summary(session: Session, batch_id: int) -> Summary | None:
@@ -79,7 +82,11 @@ def summary(session: Session, batch_id: int) -> Summary | None:
     sums = session.execute(totals.select_from(StoredManifest).where(*latest)).one()
     if not sums[0]:
         return None
-    files = select(func.count()).select_from(File).where(File.batch_id == batch_id)
-    without_row = session.scalars(files.where(WITHOUT_ROW)).one()
-    in_doubt = session.scalars(files.where(File.row_doubt.is_not(None))).one()
+    files = select(File.id).where(rows_after(session, File, batch_id, None)).order_by(File.id)
+    without_row = _count(session, files.where(WITHOUT_ROW))
+    in_doubt = _count(session, files.where(File.row_doubt.is_not(None)))
     return Summary(*map(int, (*sums, without_row, in_doubt)))
+
+
+def _count(session: Session, files: Select[int]) -> int:
+    return session.scalars(select(func.count()).select_from(files.limit(MOST_COUNTED).subquery())).one()

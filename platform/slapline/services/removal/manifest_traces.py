@@ -49,15 +49,15 @@ def files_that_might_be(session: Session, agency_id: int, subject: str) -> list[
     """The files that a row of this subject fits, but that no row gives to anyone. A deletion leaves and names them."""
     rows = select(ManifestRow, StoredManifest.name).join(StoredManifest).where(_rows_of_subject(agency_id, subject))
     has_subject = exists().where(ManifestRow.id == File.row_id, ManifestRow.subject.is_not(None))
-    has_results = exists().where(StoredSlap.file_id == File.id)
     files = {}
     for row, manifest_name in session.execute(rows).all():
         folder = paths.folder_of(manifest_name)
-        candidates = select(File).where(below(row.batch_id, folder), ~has_subject, has_results)
+        slaps = select(StoredSlap.file_id).where(StoredSlap.batch_id == row.batch_id)
         last_part = row.path.rpartition("/")[2]
         # Postgres and Python agree on the case of ASCII letters only.
         if last_part.isascii():
-            candidates = candidates.where(File.name.icontains(last_part, autoescape=True))
+            slaps = slaps.where(StoredSlap.source.icontains(last_part, autoescape=True))
+        candidates = select(File).where(File.id.in_(slaps), below(row.batch_id, folder), ~has_subject)
         for file in session.scalars(candidates.execution_options(yield_per=1000)):
             if paths.fit(row.path, folder, file.name):
                 files[file.id] = file

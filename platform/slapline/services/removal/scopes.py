@@ -55,7 +55,9 @@ def conditions(deletion: Deletion) -> list[ColumnElement[bool]]:
         return [named(deletion)]
     copies = _copies(deletion).subquery()
     owner = aliased(StoredTenprint)
-    unclaimed = select(owner.id).join(copies, copies.c.tenprint_id == owner.id).where(owner.subject_id.is_(None))
+    # A subquery and no join, which Postgres might start by reading every tenprint.
+    its_subject = select(owner.subject_id).where(owner.id == copies.c.tenprint_id).correlate(copies).scalar_subquery()
+    unclaimed = select(copies.c.tenprint_id).where(its_subject.is_(None))
     return [StoredImpression.tenprint_id.in_(unclaimed), named(deletion)]
 
 
@@ -68,7 +70,7 @@ def _copies(deletion: Deletion) -> Select[int, int | None]:
         .join(File, File.id == StoredImpression.file_id)
         .join(its_file, (its_file.sha256 == File.sha256) & (its_file.agency_id == File.agency_id))
         .join(copy, (copy.file_id == its_file.id) & copy.part.is_not_distinct_from(StoredImpression.part))
-        .where(named(deletion), copy.id != StoredImpression.id, File.size > 0)
+        .where(named(deletion), its_file.id != File.id, File.size > 0)
         .correlate(None)
     )
 

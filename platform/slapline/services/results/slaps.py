@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, false, select, true
+from sqlalchemy import ColumnElement, Select, and_, false, select, text, true
 from sqlalchemy.orm import Session
 
 from slapline.fingers import Finger, Hand
@@ -27,7 +27,10 @@ from slapline.store.tables.tenprints import Subject
 PENDING = "pending"
 """The status in the record of a slap that has no result yet."""
 _NEAR = 2000
+"""How many slaps a search reads in order, before it turns to the indexes of names."""
 _SAMPLE = 4000
+# With less, Postgres notes only the pages on which the index has matches, and then reads every row of those.
+_ROOM_FOR_MATCHES = text("SET LOCAL work_mem = '32MB'")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +60,8 @@ class Filter:
         return and_(true(), *terms)
 
 
-def _source_contains(text: str) -> ColumnElement[bool]:
-    return StoredSlap.source.icontains(text, autoescape=True)
+def _source_contains(part: str) -> ColumnElement[bool]:
+    return StoredSlap.source.icontains(part, autoescape=True)
 
 
 def get(session: Session, agency_id: int, slap_id: int) -> StoredSlap:
@@ -94,6 +97,7 @@ def page(
     near = session.scalars(found.where(rest, which.clause(), is_near)).all()
     if end is None or len(near) == limit:
         return near
+    session.execute(_ROOM_FOR_MATCHES)
     candidates = select(StoredSlap.id).where(rest, replace(which, search=None).clause())
     named = subjects.slap_ids(subjects.name_contains(which.search) & (Subject.agency_id == batch.agency_id))
     by_source = _lowest(session, candidates.where(_source_contains(which.search)), limit)

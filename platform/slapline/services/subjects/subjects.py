@@ -11,6 +11,9 @@ from slapline.services.errors import NotFoundError
 from slapline.store.paging import newest_first
 from slapline.store.tables.tenprints import StoredImpression, StoredTenprint, Subject
 
+_NEAR = 5000
+"""How many subjects a search reads in order, before it turns to the index of names."""
+
 
 def get(session: Session, agency_id: int, subject_id: int) -> Subject:
     if subject := session.scalar(select(Subject).where(Subject.id == subject_id, Subject.agency_id == agency_id)):
@@ -35,9 +38,19 @@ def name_contains(text: str) -> ColumnElement[bool]:
 def page(session: Session, agency_id: int, search: str | None, after: int | None, limit: int) -> Sequence[Subject]:
     """The subjects whose names hold `search`, or all of them, newest first."""
     found = select(Subject).where(Subject.agency_id == agency_id)
-    if search:
-        found = found.where(name_contains(search))
-    return newest_first(session, found, after, limit)
+    if after is not None:
+        found = found.where(Subject.id < after)
+    if not search:
+        return newest_first(session, found, None, limit)
+
+    # Similar names come in runs. Postgres expects an even spread, and would read on until it meets the run. So only the
+    # newest subjects are read in order, and then `+ 0` makes it use the index of names.
+    oldest = session.scalar(found.with_only_columns(Subject.id).order_by(Subject.id.desc()).offset(_NEAR).limit(1))
+    matches = found.where(name_contains(search))
+    near = newest_first(session, matches.where(Subject.id > (oldest or 0)), None, limit)
+    if oldest is None or len(near) == limit:
+        return near
+    return session.scalars(matches.order_by((Subject.id + 0).desc()).limit(limit)).all()
 
 
 def count_tenprints(session: Session, subject_ids: Collection[int]) -> dict[int | None, int]:

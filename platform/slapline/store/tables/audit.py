@@ -34,6 +34,7 @@ class AuditEvent(Base):
         Index(None, "action", "id"),
         Index(None, "actor", "id"),
         Index(None, "target", "id"),
+        Index(None, "address", "id"),
         Index(None, "at"),
     )
 

@@ -89,4 +89,8 @@ class ManifestRow(Base):
     used: Mapped[Flag]
     """Whether it has described a file."""
 
-    __table_args__ = (Index(None, "manifest_id", "used", "line"), Index(None, "batch_id", "key"))
+    __table_args__ = (
+        Index(None, "manifest_id", "used", "line"),
+        Index(None, "batch_id", "key"),
+        Index(None, "subject", postgresql_where=text("subject IS NOT NULL")),
+    )
