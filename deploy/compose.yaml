@@ -10,6 +10,8 @@ x-role: &role
     SLAPLINE_DATABASE_URL: postgresql://slapline_app:${POSTGRES_APP_PASSWORD:-${REDIS_PASSWORD:?}}@postgres/slapline
     SLAPLINE_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis/0
     SLAPLINE_S3_URL: http://slapline:${S3_PASSWORD:?}@s3:8333/slapline
+    SLAPLINE_SECRET_KEY: ${SECRET_KEY:?}
+    SLAPLINE_OLD_SECRET_KEY: ${OLD_SECRET_KEY:-}
     # SeaweedFS purges deleted objects from its volumes about every quarter of an hour.
     SLAPLINE_S3_PURGE_SECONDS: "1800"
   depends_on:
@@ -48,7 +50,6 @@ services:
     cpu_shares: 1024
     environment:
       <<: *settings
-      SLAPLINE_SECRET_KEY: ${SECRET_KEY:?}
       SLAPLINE_BEHIND_TLS: "true"
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/livez')"]

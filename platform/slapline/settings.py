@@ -56,7 +56,9 @@ class Settings(BaseSettings):
     """How long the store may keep a deleted object's bytes on its disks. A deletion is not done before then."""
     s3_ca_file: Path | None = None
     secret_key: SecretStr | None = None
-    """Signs session cookies. Only web servers need it, and all must have the same."""
+    """Signs session cookies, and encrypts the secrets in the database. Every role must have the same."""
+    old_secret_key: SecretStr | None = None
+    """The `secret_key` from before a change, until `slapline migrate` has encrypted the secrets anew."""
     behind_tls: bool = False
     """Whether a proxy in front of the web servers speaks HTTPS."""
     silence_seconds: int = Field(default=60, ge=1)

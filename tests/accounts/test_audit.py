@@ -42,6 +42,7 @@ def test_dates_filter_and_an_unknown_filter_is_an_error(admin):
     assert log(admin, since=first.date(), until=last.date()) == everything
     assert log(admin, since=last.date() + timedelta(1)) == log(admin, until=first.date() - timedelta(1)) == []
     assert log(admin, until=first.isoformat()) == everything[-1:]
+    assert log(admin, since=first.date(), after=everything[0]["id"]) == everything[1:]
     for path in ("/api/v1/audit", "/api/v1/audit/download", "/audit", "/api/v1/batches"):
         answer = admin.get(f"{path}?sinse=2020-01-01")
         assert answer.status_code == 422 and "sinse" in answer.text

@@ -1,5 +1,7 @@
 """Subjects and tenprints: how impressions are grouped, found and shown."""
 
+from unittest.mock import patch
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import delete, select
@@ -46,6 +48,8 @@ def test_subject_shows_all_ten_fingers_of_each_tenprint_across_batches(batch, ad
     assert [row.source for row in slaps_of(batch, search="lima")] == ["a.an2"]
     assert [row.source for row in slaps_of(batch, subject=" Ana   Lima_7")] == ["a.an2"]
     [found] = admin.get("/api/v1/subjects?search=ana").json["items"]
+    with patch("slapline.services.subjects.subjects._NEAR", 0):
+        assert admin.get("/api/v1/subjects?search=ana").json["items"] == [found]
     loose, transacted = admin.get(f"/api/v1/subjects/{found['id']}").json["tenprints"]
     assert (loose["batch_id"], loose["sources"], transacted["sources"]) == (second.id, ["r.png", "l.png"], ["a.an2"])
     assert [len(finger["prints"]) for finger in transacted["fingers"]] == [0, 2, 1, 1, 1, 0, 0, 0, 0, 0]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli.guard import fail, needing_servers
+from slapline.cli.guard import SECRET_KEY_ADVICE, fail, needing_servers
 
 app = typer.Typer()
 
@@ -47,6 +47,8 @@ def backup(
     typer.echo(f"Backed up the database and {copied.objects:,} objects into {folder}.")
     if copied.missing:
         fail("\n".join(["The backup lacks these objects, because the bucket does:", *copied.missing]))
+    if copied.unreadable_secrets:
+        fail(f"The backup lacks the key of {copied.unreadable_secrets:,} stored secrets. {SECRET_KEY_ADVICE}")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -71,6 +73,8 @@ def restore(
     with _copying() as on_object:
         copied = backups.restore(folder, on_object, key)
     typer.echo(f"Restored the database and {copied.objects:,} objects.")
+    if copied.unreadable_secrets:
+        typer.echo(f"{copied.unreadable_secrets:,} stored secrets cannot be decrypted. {SECRET_KEY_ADVICE}", err=True)
     check()
 
 

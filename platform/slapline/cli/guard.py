@@ -6,6 +6,10 @@ from typing import NoReturn
 
 import typer
 
+SECRET_KEY_ADVICE = (
+    "Set SLAPLINE_SECRET_KEY as on the web servers. If it has changed, set SLAPLINE_OLD_SECRET_KEY to the earlier one."
+)
+
 
 def fail(message: str, code: int = 1) -> NoReturn:
     typer.echo(message, err=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli.guard import fail, needing_servers
+from slapline.cli.guard import SECRET_KEY_ADVICE, fail, needing_servers
 
 app = typer.Typer()
 
@@ -35,11 +35,16 @@ def up(
 @app.command(rich_help_panel=PANEL)
 def migrate() -> None:
     """Create or upgrade the database's tables, and create the bucket."""
-    from slapline.store import objects, schema
+    from slapline.store import encrypted, objects, schema
+    from slapline.store.database import transaction
 
     with needing_servers():
         schema.migrate()
         objects.create_bucket()
+        with transaction() as session:
+            unreadable = encrypted.count_unreadable(session.connection())
+    if unreadable:
+        typer.echo(f"{unreadable:,} stored secrets cannot be decrypted. {SECRET_KEY_ADVICE}", err=True)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -54,7 +59,7 @@ def web(
 
     _check_database()
     if settings().secret_key is None:
-        fail("Set SLAPLINE_SECRET_KEY to a long random text, the same for every web server.", 2)
+        fail("Set SLAPLINE_SECRET_KEY to a long random text, the same for every role.", 2)
     serve(host, port, processes)
 
 

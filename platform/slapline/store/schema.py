@@ -4,7 +4,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import CompoundSelect, Connection, func, select, union_all
 
-from slapline.store import bundled_model, privileges, revisions
+from slapline.store import bundled_model, encrypted, privileges, revisions
 from slapline.store.database import Lock, owner_transaction
 from slapline.store.tables.base import Base
 
@@ -23,6 +23,7 @@ def migrate() -> None:
         if revisions.stored(session.connection()) != revisions.KNOWN[-1]:
             command.upgrade(alembic_config(session.connection()), "head")
         bundled_model.register(session)
+        encrypted.encrypt_all(session.connection())
         privileges.grant_to_application(session.connection())
 
 

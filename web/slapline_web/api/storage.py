@@ -79,8 +79,7 @@ def stop(source_id: int) -> Source:
 @blueprint.response(200, ExportBucketSchema)
 def show_export_bucket() -> dict[str, Any]:
     """Read the address of the agency's bucket for exports"""
-    bucket = export_buckets.find(db(), caller().agency_id)
-    return {"address": bucket.address if bucket else None}
+    return {"address": export_buckets.address(db(), caller().agency_id)}
 
 
 @blueprint.route("/export-bucket", methods=["PUT"])

@@ -57,7 +57,7 @@ def new(batch_id: int) -> ResponseReturnValue:
         return redirect(url_for(".index"), 303)
     if progress.of(db(), [batch])[batch.id].finished:
         del form.at_once
-    if export_buckets.find(db(), caller().agency_id) is None:
+    if export_buckets.address(db(), caller().agency_id) is None:
         del form.to_bucket
     return render_template("exports/new.html", batch=batch, which=which, form=form)
 

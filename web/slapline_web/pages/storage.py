@@ -64,10 +64,8 @@ class FolderImportForm(FlaskForm):  # type: ignore[misc]
 @allow(Role.AGENCY_ADMIN)
 def index() -> ResponseReturnValue:
     page = asked_page(partial(sources.page, db(), caller().agency_id))
-    export_bucket = export_buckets.find(db(), caller().agency_id)
-    return render_template(
-        "connections/storage.html", page=page, export_address=export_bucket and export_bucket.address
-    )
+    export_address = export_buckets.address(db(), caller().agency_id)
+    return render_template("connections/storage.html", page=page, export_address=export_address)
 
 
 @blueprint.route("/storage/import-bucket", methods=["GET", "POST"])

@@ -4,6 +4,7 @@ import base64
 import secrets
 import textwrap
 import time
+from functools import partial
 
 import pyotp
 from sqlalchemy.orm import Session
@@ -12,6 +13,7 @@ from slapline.results import InputError
 from slapline.services.accounts import attempts, sign_ins, users
 from slapline.services.accounts.callers import Caller, digest, require
 from slapline.services.errors import ConflictError
+from slapline.store import encrypted
 from slapline.store.tables.accounts import User
 
 APP_CODE = "app code"
@@ -41,7 +43,7 @@ def set_up(session: Session, user: User, key: str, code: str, address: str) -> l
     if step is None:
         raise InputError("wrong_code", "The code is wrong. Check the app's clock, and type the code that it shows now.")
     codes = [_new_recovery_code() for _ in range(RECOVERY_CODES)]
-    user.totp_key = key
+    user.totp_key = encrypted.encrypt(key)
     user.totp_step = step
     user.recovery_digests = [digest(_tidy(each)) for each in codes]
     sign_ins.end_all(session, user)
@@ -55,10 +57,11 @@ def check(session: Session, user: User, code: str, address: str) -> str:
     session.refresh(user, with_for_update={"key_share": True})
     code = _tidy(code)
     if digest(code) in user.recovery_digests:
-        kind, use = RECOVERY_CODE, _use_recovery_code
+        kind, use = RECOVERY_CODE, partial(_use_recovery_code, user, code)
     else:
-        kind, use = APP_CODE, _use_app_code
-    if not attempts.judge(user.name, user, address, "code", lambda: use(user, code)):
+        key = encrypted.decrypt(user.totp_key) if user.totp_key else None
+        kind, use = APP_CODE, partial(_use_app_code, user, key, code)
+    if not attempts.judge(user.name, user, address, "code", use):
         raise InputError("wrong_code", "The code is wrong, or has been used. Wait for the app's next one.")
     return kind
 
@@ -85,8 +88,8 @@ def _use_recovery_code(user: User, code: str) -> bool:
     return True
 
 
-def _use_app_code(user: User, code: str) -> bool:
-    step = _step_of(user.totp_key, code) if user.totp_key else None
+def _use_app_code(user: User, key: str | None, code: str) -> bool:
+    step = _step_of(key, code) if key else None
     if step is None or step <= (user.totp_step or 0):
         return False
     user.totp_step = step

@@ -8,6 +8,7 @@ unfinished.db       which objects are saved, until the backup is complete
 """
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -49,8 +50,11 @@ class BackupFolder:
         return self.path / "unfinished.db"
 
     def table_path(self, table: str) -> Path:
-        suffix = ".age" if self.public_keys or self.secret_keys else ""
-        return self.path / "tables" / f"{table}.csv.gz{suffix}"
+        return self._sealed_path(f"tables/{table}.csv.gz")
+
+    def _sealed_path(self, name: str) -> Path:
+        """The path of a file that is encrypted if the backup is."""
+        return self.path / (f"{name}.age" if self.public_keys or self.secret_keys else name)
 
     def object_path(self, digest: str) -> Path:
         return self.path / "objects" / digest[:2] / digest
@@ -67,6 +71,22 @@ class BackupFolder:
 
     def open_table(self, table: str) -> AbstractContextManager[IO[bytes]]:
         return self._open(self.table_path(table))
+
+    def write_database_keys(self, keys: Sequence[bytes]) -> None:
+        """Save the keys of the database's secrets, so that the backup can be restored with nothing else at hand."""
+        with self._create(self._sealed_path("database.keys")) as file:
+            file.write(b"\n".join(keys))
+
+    def read_database_keys(self) -> list[bytes]:
+        """The backups of earlier releases have none."""
+        path = self._sealed_path("database.keys")
+        if not path.exists():
+            return []
+        with self._open(path) as file:
+            keys = file.read().split()
+        if not all(re.fullmatch(rb"[\w-]{43}=", key) for key in keys):
+            raise damaged(path)
+        return keys
 
     def add_object(self, chunks: Iterable[bytes]) -> str:
         """Save an object, and return the digest that names its file."""

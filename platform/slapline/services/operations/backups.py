@@ -20,7 +20,7 @@ from slapline.results import InputError
 from slapline.services.operations import encryption
 from slapline.services.operations.backup_files import BackupFolder, damaged
 from slapline.services.operations.backup_journal import Journal
-from slapline.store import collection, dump, objects, revisions, schema
+from slapline.store import collection, dump, encrypted, objects, revisions, schema
 from slapline.store.database import allow_idling, open_session, owner_transaction, transaction
 from slapline.store.tables.accounts import Token, User
 from slapline.store.tables.batches import Batch
@@ -38,6 +38,8 @@ class Copied:
     objects: int = 0
     missing: list[str] = field(default_factory=list)
     """The keys that rows name, but that the bucket did not hold."""
+    unreadable_secrets: int = 0
+    """The secrets in the database whose key the backup lacks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +63,10 @@ def back_up(path: Path, on_object: OnObject = lambda: None, public_keys: Sequenc
             (path / name).mkdir(exist_ok=True)
         with _snapshot() as session:
             tables = dump.write(session.connection(), folder.create_table)
+            folder.write_database_keys(encrypted.keys())
             keys = select(schema.named_keys().subquery()).distinct().execution_options(yield_per=5000)
             copied = _save_objects(folder, journal, session.scalars(keys), on_object)
+            copied.unreadable_secrets = encrypted.count_unreadable(session.connection())
         _write_index(folder, journal)
         _write_header(folder, Header(tables, copied.objects, encrypted_for))
         folder.journal.unlink()
@@ -160,6 +164,8 @@ def restore(path: Path, on_object: OnObject = lambda: None, key_file: Path | Non
             dump.load(session.connection(), folder.open_table, header.tables)
         except dump.DamagedTable as error:
             raise damaged(folder.table_path(str(error))) from error
+        encrypted.encrypt_all(session.connection(), folder.read_database_keys())
+        copied.unreadable_secrets = encrypted.count_unreadable(session.connection())
     return copied
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 from minio import Minio
 from minio.error import MinioException, S3Error
@@ -15,7 +15,7 @@ from urllib3.exceptions import HTTPError
 from slapline.results import InputError
 from slapline.services.transfers.places import Entry, EntryUnreadable, PlaceUnavailable
 from slapline.services.webhooks import hosts
-from slapline.store import s3
+from slapline.store import encrypted, s3
 
 _ADDRESS = re.compile(r"(?P<endpoint>https?://[^/]+)/(?P<name>[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])(/(?P<prefix>.*))?")
 _FAULTS_OF_ONE_OBJECT = ("NoSuchKey", "AccessDenied", "PreconditionFailed", "InvalidObjectState")
@@ -48,6 +48,15 @@ def parse(address: str, access_key: str, secret_key: str, region: str | None = N
         raise InputError("bad_bucket", "Write the region as, for example, eu-west-1.")
     prefix = (parts["prefix"] or "").strip("/")
     return Bucket(parts["endpoint"], parts["name"], f"{prefix}/" if prefix else "", *keys, region or None)
+
+
+def to_stored(bucket: Bucket) -> dict[str, Any]:
+    """The bucket's fields, with its keys encrypted."""
+    return asdict(bucket) | {name: encrypted.encrypt(getattr(bucket, name)) for name in encrypted.BUCKET_KEYS}
+
+
+def from_stored(stored: dict[str, Any]) -> Bucket:
+    return Bucket(**stored | {name: encrypted.decrypt(stored[name]) for name in encrypted.BUCKET_KEYS})
 
 
 def connect(session: Session, bucket: Bucket) -> "OpenBucket":

@@ -1,7 +1,6 @@
 """The bucket to which an agency's exports can be written."""
 
 import io
-from dataclasses import asdict
 from typing import IO
 
 from sqlalchemy import delete
@@ -19,15 +18,16 @@ from slapline.store.tables.transfers import ExportBucket
 TEST_OBJECT = "slapline-test"
 
 
-def find(session: Session, agency_id: int) -> Bucket | None:
+def address(session: Session, agency_id: int) -> str | None:
+    """That of the agency's bucket, if it has named one."""
     row = session.get(ExportBucket, agency_id)
-    return Bucket(**row.bucket) if row else None
+    return Bucket(**row.bucket).address if row else None
 
 
 def save(session: Session, caller: Caller, bucket: Bucket) -> Bucket:
     """An empty object is written first, so that wrong keys are refused at once."""
     buckets.connect(session, bucket).write(TEST_OBJECT, io.BytesIO(), 0)
-    session.merge(ExportBucket(agency_id=caller.agency_id, bucket=asdict(bucket)))
+    session.merge(ExportBucket(agency_id=caller.agency_id, bucket=buckets.to_stored(bucket)))
     audit.record_account(session, caller, caller.agency_id, "export bucket", "set", address=bucket.address)
     return bucket
 
@@ -41,10 +41,10 @@ def remove(session: Session, caller: Caller) -> None:
 def write_part(export: Export, part: ExportPart, file: IO[bytes]) -> None:
     """Write one of an export's zips. Raises `InputError` if the bucket does not take it."""
     with transaction() as session:
-        saved = find(session, export.agency_id)
+        saved = session.get(ExportBucket, export.agency_id)
         if saved is None:
             raise InputError("no_bucket", "The agency's bucket for exports was removed.")
-        bucket = buckets.connect(session, saved)
+        bucket = buckets.connect(session, buckets.from_stored(saved.bucket))
         target = f"export:{export.id}"
         audit.record(
             session,

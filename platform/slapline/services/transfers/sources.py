@@ -1,7 +1,6 @@
 """Asking for a bucket or a folder to be imported, once or as new files appear. `importing` does the work."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from sqlalchemy import delete, exists, func, select
 from sqlalchemy.orm import Session
@@ -26,7 +25,9 @@ TASK = "import_source"
 def add_bucket(session: Session, caller: Caller, bucket: Bucket, name: str, *, watched: bool) -> Source:
     """Start an import into a new batch. The bucket is listed first, so that wrong keys are refused at once."""
     next(buckets.connect(session, bucket).entries(), None)
-    return _add(session, caller, Source(address=bucket.address, bucket=asdict(bucket), watched=watched), name)
+    return _add(
+        session, caller, Source(address=bucket.address, bucket=buckets.to_stored(bucket), watched=watched), name
+    )
 
 
 def add_folder(session: Session, caller: Caller, folder: str, name: str, *, watched: bool) -> Source:
@@ -77,7 +78,7 @@ def end(session: Session, source: Source) -> None:
 def connect(session: Session, source: Source) -> Place:
     """Raises `InputError` if its host or its folder is no longer allowed."""
     if source.bucket:
-        return buckets.connect(session, Bucket(**source.bucket))
+        return buckets.connect(session, buckets.from_stored(source.bucket))
     return folders.connect(source.agency_id, source.address)
 
 

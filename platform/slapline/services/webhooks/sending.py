@@ -12,6 +12,7 @@ from urllib3.exceptions import TimeoutError as TimedOut
 
 from slapline.results import InputError
 from slapline.services.webhooks import events, hosts
+from slapline.store import encrypted
 from slapline.store.tables.webhooks import MessageState, Webhook, WebhookMessage
 
 TIMEOUT_SECONDS = 15
@@ -40,6 +41,7 @@ def obstacle(session: Session, webhook: Webhook) -> Answer | None:
     """Why no connection may be made now."""
     try:
         hosts.require_allowed(session, webhook.url)
+        encrypted.decrypt(webhook.encrypted_secret)
     except InputError as error:
         return Answer(f"Not sent: {error}")
     if webhook.timed_out_at and webhook.timed_out_at > datetime.now(UTC) - _REST_AFTER_TIMEOUT:

@@ -1,4 +1,4 @@
-"""Agencies, their users and their API tokens. A secret is stored as a hash, unless Slapline itself has to use it."""
+"""Agencies, their users and their API tokens. A secret is stored as a hash, or encrypted if Slapline has to use it."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Identity, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from slapline.store import encrypted
 from slapline.store.tables.base import Base, Flag, Id, Now
 
 
@@ -64,7 +65,7 @@ class User(Base):
     """Of the one-time code that sets a password."""
     reset_expires_at: Mapped[datetime | None]
     totp_key: Mapped[str | None]
-    """The key that their authenticator app has too. None while they have no second factor."""
+    """Encrypted, the key that their authenticator app has too. None while they have no second factor."""
     totp_step: Mapped[int | None]
     """The time step of the last code that they used, which cannot be used again."""
     recovery_digests: Mapped[list[str]] = mapped_column(server_default="[]")
@@ -87,13 +88,21 @@ class IdentityProvider(Base):
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), primary_key=True)
     issuer: Mapped[str]
     client_id: Mapped[str]
-    client_secret: Mapped[str]
+    encrypted_secret: Mapped[str] = mapped_column("client_secret")
     scopes: Mapped[str]
     role_claim: Mapped[str]
     roles: Mapped[dict[str, Any]]
     """For each role, the values of the role claim that give it."""
 
     agency: Mapped[Agency] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def client_secret(self) -> str:
+        return encrypted.decrypt(self.encrypted_secret or "")
+
+    @client_secret.setter
+    def client_secret(self, secret: str) -> None:
+        self.encrypted_secret = encrypted.encrypt(secret)
 
 
 class Notice(Base):

@@ -23,7 +23,7 @@ class Source(Base):
     address: Mapped[str]
     """The folder, or the bucket with its prefix, as people are shown it."""
     bucket: Mapped[dict[str, Any] | None] = mapped_column(JSONB(none_as_null=True))
-    """The fields of a `services.transfers.buckets.Bucket`, with its keys. None for a folder, and once it has ended."""
+    """As `services.transfers.buckets.to_stored` gives it. None for a folder, and once it has ended."""
     watched: Mapped[bool]
     created_at: Mapped[Now]
     ended_at: Mapped[datetime | None]
@@ -62,4 +62,4 @@ class ExportBucket(Base):
 
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), primary_key=True)
     bucket: Mapped[dict[str, Any]]
-    """The fields of a `services.transfers.buckets.Bucket`, with its keys."""
+    """As `services.transfers.buckets.to_stored` gives it."""

@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from slapline.store import encrypted
 from slapline.store.tables.base import Base, Count, Id, Now
 from slapline.store.tables.jobs import Job
 
@@ -34,12 +35,20 @@ class Webhook(Base):
     id: Mapped[Id]
     agency_id: Mapped[int] = mapped_column(ForeignKey("agencies.id"), index=True)
     url: Mapped[str]
-    secret: Mapped[str]
-    """Signs its messages, so it cannot be stored as a hash."""
+    encrypted_secret: Mapped[str] = mapped_column("secret")
     events: Mapped[list[str]]
     created_at: Mapped[Now]
     timed_out_at: Mapped[datetime | None]
     """When its receiver last kept a worker waiting in vain."""
+
+    @property
+    def secret(self) -> str:
+        """Signs its messages."""
+        return encrypted.decrypt(self.encrypted_secret)
+
+    @secret.setter
+    def secret(self, secret: str) -> None:
+        self.encrypted_secret = encrypted.encrypt(secret)
 
 
 class MessageState(StrEnum):
