@@ -3,15 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
-from flask import Flask, Request, Response, current_app, request
+from flask import Flask, Response, current_app, request
 
 from slapline.results import InputError
-from slapline.services.ingest import uploads
 from slapline.settings import settings
 from slapline_web.access import View
+from slapline_web.form_files import BufferedRequest
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 HEADERS = {
@@ -25,12 +24,6 @@ HEADERS = {
 }
 
 
-class _Request(Request):
-    def _get_file_stream(self, *args: Any, **kwargs: Any) -> IO[bytes]:
-        # Werkzeug would write every slap over 500 kB to this server's disk.
-        return SpooledTemporaryFile(uploads.PIECE_BYTES)
-
-
 def takes_bytes(limit: int, *, files: bool = True) -> Callable[[View], View]:
     """Lets a view take a larger body than MAX_CONTENT_LENGTH. One that takes `files` reads the body itself."""
 
@@ -42,7 +35,7 @@ def takes_bytes(limit: int, *, files: bool = True) -> Callable[[View], View]:
 
 
 def install(app: Flask) -> None:
-    app.request_class = _Request
+    app.request_class = BufferedRequest
     app.url_value_preprocessor(_apply_limit)
     app.before_request(_refuse_unstorable_text)
     app.after_request(_add_headers)

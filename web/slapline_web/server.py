@@ -11,6 +11,7 @@ from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import ThreadWorker
 
 from slapline import logs
+from slapline.memory import keep_freed_memory, share_one_heap
 from slapline.settings import settings
 from slapline_web import capacity
 from slapline_web.app import create_app
@@ -56,6 +57,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 def serve(host: str, port: int, processes: int) -> None:
     """Serve until SIGTERM. There is no access log, because addresses can hold names and subjects."""
     logs.configure()
+    share_one_heap()
+    keep_freed_memory()
     options = {
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
         "workers": processes,

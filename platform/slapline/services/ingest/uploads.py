@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from uuid import UUID
 
 from sqlalchemy import delete, exists, func, select, update
@@ -19,7 +19,7 @@ from slapline.formats.archives import HEAD_BYTES, InputFile, is_archive
 from slapline.formats.names import clean_name
 from slapline.results import InputError
 from slapline.services.errors import ConflictError, NotFoundError, TooLargeError
-from slapline.services.ingest import announcements, batches, files, intake, quota
+from slapline.services.ingest import announcements, batches, buffers, files, intake, quota
 from slapline.store import keys, objects
 from slapline.store.database import transaction
 from slapline.store.staging import discard, staging
@@ -32,29 +32,63 @@ KEPT = timedelta(days=7)
 """How long an interrupted upload can be resumed."""
 _GROUP_FILES = 64
 _GROUP_BYTES = 16 << 20
+_READ_BYTES = 1 << 18
+
+
+class _Sent(NamedTuple):
+    name: str
+    stream: IO[bytes]
+    size: int
 
 
 def receive(batch: Batch, streams: Iterable[tuple[str, IO[bytes]]]) -> list[File]:
-    """Take whole files from seekable streams, in order. Small ones share their transactions."""
+    """Take whole files from seekable streams, in order, and close those. Small files share their transactions."""
     received: list[File] = []
-    small: list[InputFile] = []
-    for name, stream in streams:
-        size = stream.seek(0, io.SEEK_END)
+    for group in _groups(_Sent(name, stream, stream.seek(0, io.SEEK_END)) for name, stream in streams):
+        if group[0].size > PIECE_BYTES:
+            received += _receive_large(batch, group[0])
+        else:
+            with buffers.storing(sum(sent.size for sent in group)):
+                received += intake.admit(
+                    batch, [InputFile(clean_name(sent.name), _drain(sent.stream)) for sent in group]
+                )
+    return received
+
+
+def _groups(all_sent: Iterable[_Sent]) -> Iterator[list[_Sent]]:
+    """Runs of files that are no larger than a piece together. A larger file is alone in its group."""
+    group: list[_Sent] = []
+    room = PIECE_BYTES
+    for sent in all_sent:
+        if group and (sent.size > room or len(group) == _GROUP_FILES):
+            yield group
+            group, room = [], PIECE_BYTES
+        group.append(sent)
+        room -= sent.size
+    if group:
+        yield group
+
+
+def _drain(stream: IO[bytes]) -> bytes:
+    """A stream's bytes. Closing it frees its own copy."""
+    with stream:
         stream.seek(0)
-        if size <= PIECE_BYTES:
-            small.append(InputFile(clean_name(name), stream.read()))
-        if small and (size > PIECE_BYTES or is_full(small)):
-            received += intake.admit(batch, small)
-            small = []
-        if size > PIECE_BYTES:
-            upload = create(batch, name, size)
-            added = [_add_piece(upload, start, stream.read(PIECE_BYTES)) for start in range(0, size, PIECE_BYTES)]
-            received += filter(None, added)
-    return received + (intake.admit(batch, small) if small else [])
+        return stream.read()
+
+
+def _receive_large(batch: Batch, sent: _Sent) -> list[File]:
+    upload = create(batch, sent.name, sent.size)
+    added = []
+    with sent.stream:
+        sent.stream.seek(0)
+        for start in range(0, sent.size, PIECE_BYTES):
+            with buffers.storing(PIECE_BYTES):
+                added.append(_add_piece(upload, start, sent.stream.read(PIECE_BYTES)))
+    return [file for file in added if file]
 
 
 def is_full(group: list[InputFile]) -> bool:
-    """Whether these files are as many as should be admitted at once."""
+    """Whether these members of an archive are as many as should be admitted at once."""
     return len(group) >= _GROUP_FILES or sum(len(file.data) for file in group) >= _GROUP_BYTES
 
 
@@ -81,14 +115,37 @@ def append(upload: Upload, offset: int, stream: IO[bytes]) -> int:
     """Add the stream's bytes at `offset`, and give the new offset. What came before a lost connection is kept."""
     if offset != upload.received:
         raise _wrong_offset()
-    for data in _pieces_of(stream):
-        if offset + len(data) > upload.size:
-            raise TooLargeError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
+    while True:
+        # One byte too many shows that the client sends more than it declared.
+        wanted = min(PIECE_BYTES, upload.size - offset + 1)
+        with buffers.buffer(wanted) as piece:
+            try:
+                _copy(stream, piece, wanted)
+            finally:
+                end = _append_piece(upload, offset, piece)
+        if end - offset != wanted:
+            return end
+        offset = end
+
+
+def _copy(stream: IO[bytes], piece: IO[bytes], size: int) -> None:
+    while piece.tell() < size and (data := stream.read(min(size - piece.tell(), _READ_BYTES))):
+        piece.write(data)
+
+
+def _append_piece(upload: Upload, offset: int, piece: IO[bytes]) -> int:
+    """Store the bytes that have been written to `piece`, and give the new offset."""
+    size = piece.tell()
+    if not size:
+        return offset
+    if offset + size > upload.size:
+        raise TooLargeError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
+    with buffers.storing(size):
+        data = _drain(piece)
         if not offset and _fails_unread(upload, data[:HEAD_BYTES]):
             return upload.size
         _add_piece(upload, offset, data)
-        offset += len(data)
-    return offset
+    return offset + size
 
 
 def _fails_unread(upload: Upload, head: bytes) -> bool:
@@ -101,23 +158,6 @@ def _fails_unread(upload: Upload, head: bytes) -> bool:
             intake.fail(session, _add_file(session, session.get_one(Batch, upload.batch_id), upload), error.reason)
         return True
     return False
-
-
-def _pieces_of(stream: IO[bytes]) -> Iterator[bytes]:
-    piece = bytearray()
-    while True:
-        try:
-            data = stream.read(min(PIECE_BYTES - len(piece), 1 << 18))
-        except Exception:
-            if piece:
-                yield bytes(piece)
-            raise
-        piece += data
-        if len(piece) == PIECE_BYTES or (piece and not data):
-            yield bytes(piece)
-            piece.clear()
-        if not data:
-            return
 
 
 def _add_piece(upload: Upload, offset: int, data: bytes) -> File | None:
@@ -231,7 +271,7 @@ class _Pieces(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
         return self._position
 
     def readall(self) -> bytes:
