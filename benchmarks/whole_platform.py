@@ -63,7 +63,7 @@ def cpu_seconds(instance: Instance) -> Counter[str]:
             with suppress(OSError):
                 ticks = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()[11:15]
                 seconds[re.sub(r"-\d+", "", name)] += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-    seconds["submit"] = sum(os.times()[2:4])
+    seconds["client"] = sum(os.times()[2:4])
     return seconds
 
 

@@ -97,6 +97,15 @@ def test_slaps_that_arrive_one_by_one_share_jobs(batch):
         assert session.scalars(select(Job.size).order_by(Job.id)).all() == [backlog.CHUNK["segment"], 2]
 
 
+def test_jobs_grow_behind_a_long_backlog(batch, monkeypatch):
+    monkeypatch.setitem(backlog.CHUNK, "segment", 2)
+    monkeypatch.setattr(backlog, "LONG_BACKLOG", 4)
+    send(batch, blanks(4))
+    send(batch, blanks(6, start=4))
+    with transaction() as session:
+        assert session.scalars(select(Job.size).order_by(Job.id)).all() == [2, 4, 4]
+
+
 def test_the_threads_of_a_gpu_worker_give_each_slap_its_own_result(batch, monkeypatch):
     on_cpu = load_detector(device="cpu")
     monkeypatch.setattr(serving, "detector", lambda name, device: on_cpu)

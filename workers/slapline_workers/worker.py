@@ -119,10 +119,11 @@ def serve(queues: Sequence[str]) -> bool:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
+    if Queue.SEGMENT in loop.queues or Queue.INGEST in loop.queues:
+        keep_freed_memory()
     if Queue.SEGMENT in loop.queues:
         from slapline_workers import models
 
-        keep_freed_memory()
         models.warm_up(loop.worker)
     with _heartbeats(loop):
         wakeups.listen()

@@ -138,7 +138,8 @@ def minio_server(data: Path, password: str) -> Server:
     minio = programs.program_folder(programs.MINIO) / "minio"
     process = Process(
         "minio",
-        [minio, "server", "--quiet", "--address", address, "--certs-dir", "certs", "objects"],
+        # --no-compat spares the MD5 of each object, which nothing here reads. Requests are checked by their SHA-256.
+        [minio, "server", "--quiet", "--no-compat", "--address", address, "--certs-dir", "certs", "objects"],
         data / "logs/minio.log",
         env={
             "MINIO_ROOT_USER": ACCOUNT,

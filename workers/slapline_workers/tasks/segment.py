@@ -20,7 +20,6 @@ from slapline.services.work.leases import Lease
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Job
-from slapline.store.tables.slaps import StoredSlap
 from slapline_workers import models
 from slapline_workers.watchdog import watched
 
@@ -36,15 +35,18 @@ def run(lease: Lease) -> None:
     rows = backlog.take(lease)
     if not rows:
         return
+    files = {row.file_id for row in rows}
+    # A duplicate of a file in this very job goes last, when there is a result for it to take over.
+    repeats = [row for row in rows if row.file.duplicate_of_id in files]
     with transaction() as session:
         method = segmenting.method_of(session, lease.job.batch_id)
-    files = {row.file_id for row in rows}
-    # A duplicate of a file in this very chunk goes last, when there is a result for it to take over.
-    repeats = [row for row in rows if row.file.duplicate_of_id in files]
+        groups = segmenting.groups(session, method, [row for row in rows if row not in repeats])
     with models.using(lease, method.model) as detector:
-        _segment(lease, method, detector, [row for row in rows if row not in repeats], finish=not repeats)
+        _segment(lease, method, detector, groups, finish=not repeats)
         if repeats:
-            _segment(lease, method, detector, repeats, finish=True)
+            with transaction() as session:
+                groups = segmenting.groups(session, method, repeats)
+            _segment(lease, method, detector, groups, finish=True)
 
 
 def give_up(session: Session, job: Job, reason: Reason) -> None:
@@ -53,10 +55,8 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
     due_checks.request(session, session.get_one(Batch, job.batch_id), {row.impression.tenprint_id for row in rows})
 
 
-def _segment(lease: Lease, method: Method, detector: Detector, rows: Sequence[StoredSlap], *, finish: bool) -> None:
+def _segment(lease: Lease, method: Method, detector: Detector, groups: Sequence[Group], *, finish: bool) -> None:
     """Segment and save. It saves every few seconds, so that a slow model shows progress and a shutdown loses little."""
-    with transaction() as session:
-        groups = segmenting.groups(session, method, rows)
     done: list[Segmented] = []
     saved_at = time.monotonic()
     with closing(_results(lease, method, detector, groups)) as stream:

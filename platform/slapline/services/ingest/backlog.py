@@ -18,6 +18,8 @@ Kind = Literal["segment", "quality"]
 
 # Large enough to spread a job's commits thin, small enough that another agency's turn comes within a second or two.
 CHUNK = {"segment": 32, "quality": 8}
+LONG_BACKLOG = 256
+"""Once a batch has so many slaps waiting, its segment jobs are twice as large."""
 
 
 def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -> list[int]:
@@ -29,20 +31,23 @@ def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -
     if not count:
         return []
     ids: list[int] = []
+    most = CHUNK[kind]
+    if kind == "segment" and session.get_one(Batch, batch.id).pending >= LONG_BACKLOG:
+        most *= 2
     state = jobs.waiting_state(batch.id)
     last = select(Job.id).where(Job.batch_id == batch.id, Job.state == state, Job.queue == Queue.SEGMENT)
     roomy = select(Job).where(
         Job.id == last.order_by(Job.turn.desc()).limit(1).scalar_subquery(),
         Job.state.in_((JobState.QUEUED, JobState.PAUSED)),
         Job.kind == kind,
-        Job.size < CHUNK[kind],
+        Job.size < most,
         Job.error.is_(None),
     )
     if job := session.scalar(roomy.with_for_update(skip_locked=True).execution_options(populate_existing=True)):
-        ids += [job.id] * min(count, CHUNK[kind] - job.size)
+        ids += [job.id] * min(count, most - job.size)
         job.size += len(ids)
         jobs.wake_on_commit(session, Queue.SEGMENT)
-    while size := min(count - len(ids), CHUNK[kind]):
+    while size := min(count - len(ids), most):
         needs = ["nbis"] if kind == "quality" else _model_needs(session, batch)
         job = jobs.enqueue(
             session, kind, Queue.SEGMENT, agency_id=batch.agency_id, batch_id=batch.id, needs=needs, size=size

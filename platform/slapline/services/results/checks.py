@@ -5,11 +5,11 @@ Templates are made from the stored crops and rolled prints each time, and never 
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from slapline.engine import single_ppi
@@ -31,7 +31,7 @@ from slapline.services.results.outcomes import Outcome
 from slapline.services.results.tenprints import WholeTenprint, is_rolled
 from slapline.services.subjects import due_checks
 from slapline.slaps import STANDARD_PPI, Declaration
-from slapline.store import objects
+from slapline.store import bulk, objects
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Job
@@ -178,24 +178,23 @@ def still_current(session: Session, checks: Sequence[Checked]) -> list[Checked]:
     ]
 
 
-def save(session: Session, checked: Checked, saved: Collection[int] = ()) -> None:
-    """Store a check that is still current, and what it makes of the slaps but for those whose ids are `saved`."""
-    tenprint = checked.tenprint
-    session.execute(
-        update(StoredTenprint)
-        .where(StoredTenprint.id == tenprint.id)
-        .values(
-            revision=StoredTenprint.revision + 1,
-            check_due=False,
-            check=checked.check.to_record(),
-            alignments=checked.alignments,
-            in_queue=bool(checked.check.reasons),
-            recapture=_still_wanted(checked),
-        )
-    )
-    others = [outcome for outcome in checked.outcomes if outcome.row.id not in saved]
+def save(session: Session, checks: Sequence[Checked], saved: Collection[int] = ()) -> None:
+    """Store checks that are still current, and what they make of the slaps but for those whose ids are `saved`."""
+    rows = [
+        {
+            "id": each.tenprint.id,
+            "check_due": False,
+            "check": each.check.to_record(),
+            "alignments": each.alignments,
+            "in_queue": bool(each.check.reasons),
+            "recapture": _still_wanted(each),
+        }
+        for each in checks
+    ]
+    bulk.update(session, StoredTenprint, rows, also="revision = tenprints.revision + 1")
+    others = [outcome for each in checks for outcome in each.outcomes if outcome.row.id not in saved]
     outcomes.relabel(session, [each for each in others if each.result != slaps.result_of(each.row)])
-    _save_sizes(session, tenprint, checked.singles)
+    bulk.update(session, StoredImpression, [row for each in checks for row in _new_sizes(each.tenprint, each.singles)])
 
 
 def measure_singles(tenprint: WholeTenprint, watched: Watchdog) -> None:
@@ -204,13 +203,17 @@ def measure_singles(tenprint: WholeTenprint, watched: Watchdog) -> None:
     records = _read(rows, images.fetch(rows), watched)
     pictures = {shown: Picture.of(pixels, ppi) for shown, pixels, ppi in _decoded(records, False, watched)}
     with transaction() as session:
-        _save_sizes(session, tenprint, _sizes(records, pictures))
+        bulk.update(session, StoredImpression, _new_sizes(tenprint, _sizes(records, pictures)))
 
 
-def _save_sizes(session: Session, tenprint: WholeTenprint, pictures: Mapping[int, Picture]) -> None:
+def _new_sizes(tenprint: WholeTenprint, pictures: Mapping[int, Picture]) -> list[dict[str, Any]]:
+    """The rows of the single fingers whose stored size is not that of their picture."""
     stored = {each.id: (each.width, each.height, each.ppi) for each in tenprint.finger_records}
-    if sizes := [{"its_id": key, **asdict(new)} for key, new in pictures.items() if astuple(new) != stored[key]]:
-        session.connection().execute(update(StoredImpression).where(StoredImpression.id == bindparam("its_id")), sizes)
+    return [
+        {"id": key, "width": new.width, "height": new.height, "ppi": new.ppi}
+        for key, new in pictures.items()
+        if (new.width, new.height, new.ppi) != stored[key]
+    ]
 
 
 def finish_job(session: Session, job: Job, done: Sequence[Checked]) -> None:
@@ -222,8 +225,7 @@ def finish_job(session: Session, job: Job, done: Sequence[Checked]) -> None:
         unscored = [row.id for row in held if any(finger.quality is None for finger in row.fingers)]
         backlog.add(session, batch, unscored, "quality")
     current = still_current(session, done)
-    for checked in current:
-        save(session, checked)
+    save(session, current)
     touched = {each.tenprint.id for each in done} | {row.impression.tenprint_id for row in held}
     due_checks.request(session, batch, touched - {each.tenprint.id for each in current})
 

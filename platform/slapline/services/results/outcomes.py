@@ -1,13 +1,12 @@
 """Writing a slap's result, whether a model's or a person's: its row, its fingers, its crops and its preview."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from sqlalchemy import delete, insert, select, text, update
+from sqlalchemy import delete, select, text, update
 from sqlalchemy.orm import Session
 
 from slapline.engine import ProcessedSlap
@@ -21,26 +20,17 @@ from slapline.services.ingest import backlog, intake
 from slapline.services.results import slaps
 from slapline.services.subjects import due_checks
 from slapline.slaps import STANDARD_PPI
-from slapline.store import keys, objects
+from slapline.store import bulk, keys, objects
 from slapline.store.staging import discard
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
 from slapline.store.tables.tenprints import StoredImpression
 
 _PREVIEW_SIDE = 560
+_BOX_COLUMNS = ("cx", "cy", "width", "height", "angle")
 
-# One statement for any number of slaps, so that the triggers that keep the batch's counters run once.
-_WRITE = text("""
-    UPDATE slaps SET
-        status = new.status, reasons = new.reasons, hand = new.hand, confidence = new.confidence, ppi = new.ppi,
-        ppi_source = new.ppi_source, negative = new.negative, model = new.model, basis = new.basis,
-        width = new.width, height = new.height, crops_key = new.crops_key, crops_size = new.crops_size,
-        preview_size = new.preview_size, settled_by_ridges = new.settled_by_ridges, own_result = new.own_result,
-        job_id = NULL, revision = slaps.revision + 1,
-        finished_at = now(), reviewed_at = CASE WHEN :reviewed THEN now() ELSE slaps.reviewed_at END
-    FROM jsonb_populate_recordset(NULL::slaps, CAST(:rows AS jsonb)) AS new
-    WHERE slaps.id = new.id AND slaps.id = ANY(:ids)
-""")
+_FINISHED = "job_id = NULL, revision = slaps.revision + 1, finished_at = now()"
+_REVIEWED = f"{_FINISHED}, reviewed_at = now()"
 # A file that is one image shares its slap's fate.
 _MIRROR = text("""
     UPDATE files SET
@@ -210,14 +200,11 @@ def save(
 
     batch = session.get_one(Batch, outcomes[0].row.batch_id)
     outcomes, ids = [each for each in outcomes if each.row.id in old_keys], list(old_keys)
-    session.execute(
-        _WRITE, {"rows": json.dumps([_columns(each) for each in outcomes]), "ids": ids, "reviewed": reviewed}
-    )
+    bulk.update(session, StoredSlap, [_columns(each) for each in outcomes], also=_REVIEWED if reviewed else _FINISHED)
     session.execute(_MIRROR, {"ids": ids})
     if replaced := [slap_id for slap_id, key in old_keys.items() if key]:
         session.execute(delete(StoredFinger).where(StoredFinger.slap_id.in_(replaced)))
-    if fingers := [finger for each in outcomes for finger in _fingers(each)]:
-        session.execute(insert(StoredFinger).execution_options(render_nulls=True), fingers)
+    bulk.insert(session, StoredFinger, [finger for each in outcomes for finger in _fingers(each)])
     if batch.quality:
         backlog.add(session, batch, [each.row.id for each in outcomes if each.result.fingers], "quality")
     its_tenprints = session.scalars(select(StoredImpression.tenprint_id).where(StoredImpression.slap_id.in_(ids)))
@@ -275,7 +262,7 @@ def _fingers(outcome: Outcome) -> list[dict[str, Any]]:
             {
                 "slap_id": outcome.row.id,
                 "position": int(finger.position),
-                **{name: float(value) for name, value in asdict(finger.box).items()},
+                **{name: float(getattr(finger.box, name)) for name in _BOX_COLUMNS},
                 "confidence": float(finger.confidence),
                 "crop_start": crop.start,
                 "crop_size": crop.size,

@@ -177,8 +177,7 @@ def save(session: Session, done: Sequence[Segmented], stored_as: Mapping[str, st
     by_slap |= {outcome.row.id: outcome for each in current for outcome in each.outcomes if outcome.row.id in by_slap}
     final = [outcome.with_key(stored_as) for outcome in by_slap.values()]
     outcomes.save(session, final, job_id=job_id, checked=[each.tenprint.id for each in current])
-    for checked in current:
-        checks.save(session, checked, by_slap)
+    checks.save(session, current, by_slap)
 
 
 def _segment(fetched: Fetched, method: Method, detector: Detector, watched: Watchdog) -> list[Outcome]:

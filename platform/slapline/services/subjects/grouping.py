@@ -7,12 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, case, cast, func, insert, select, update
+from sqlalchemy import BigInteger, case, cast, func, select, update
 from sqlalchemy.orm import Session
 
 from slapline.formats import limits
 from slapline.impressions import Impression, Tenprint
 from slapline.services.subjects import due_checks, subjects
+from slapline.store import bulk
 from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.tenprints import StoredImpression, StoredTenprint
 
@@ -76,7 +77,7 @@ def add(session: Session, batch: Batch, new_files: Sequence[NewFile]) -> None:
                 slap_id = next(slap_ids) if impression.is_slap else None
                 placed.append((row, _columns(impression, new.file.id, slap_id) | {"image_key": new.image_key}))
     session.flush()
-    _insert(session, [columns | {"tenprint_id": row.id} for row, columns in placed])
+    bulk.insert(session, StoredImpression, [columns | {"tenprint_id": row.id} for row, columns in placed])
 
 
 def set_subjects(session: Session, batch: Batch, names: Mapping[int, str | None]) -> None:
@@ -113,7 +114,9 @@ def complete(session: Session, row: StoredTenprint, file_id: int, tenprint: Tenp
     """Add what a new reading of a stored transaction shows: its rolled prints, and a subject if it had none."""
     known = set(session.scalars(select(StoredImpression.stored_part).where(StoredImpression.file_id == file_id)))
     missing = [each for each in tenprint.impressions if not each.is_slap and each.part not in known]
-    _insert(session, [_columns(each, file_id, None) | {"tenprint_id": row.id} for each in missing])
+    bulk.insert(
+        session, StoredImpression, [_columns(each, file_id, None) | {"tenprint_id": row.id} for each in missing]
+    )
     if tenprint.subject and row.subject_id is None:
         row.subject_id = subjects.resolve(session, row.agency_id, [tenprint.subject])[tenprint.subject]
         row.subject_from_record = True
@@ -139,8 +142,3 @@ def _columns(impression: Impression, file_id: int, slap_id: int | None) -> dict[
         "page": impression.page,
         "region": region,
     }
-
-
-def _insert(session: Session, impressions: Sequence[dict[str, Any]]) -> None:
-    if impressions:
-        session.execute(insert(StoredImpression).execution_options(render_nulls=True), impressions)
