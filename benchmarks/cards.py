@@ -1,6 +1,6 @@
 """How well hard synthetic cards are cut, and how long a card takes on one core.
 
-python benchmarks/cards.py [--count 500] [--people 25] [--seed 0] [--segment]
+python benchmarks/cards.py [--count 500] [--people 100] [--seed 0] [--segment]
 python benchmarks/cards.py --time [SCAN]
 """
 
@@ -21,13 +21,14 @@ from slapline.formats.records import on_page
 from slapline.models.loading import load_detector
 from slapline.readers.cards import card_of
 from slapline.readers.table import read_tenprints
-from slapline.results import InputError, Status
+from slapline.results import Doubt, InputError, Status
 from slapline.synthesis.card import Scanner, draw_card
 from slapline.synthesis.card_prints import draw_card_prints
 
 
 def score(seed, scan, detector, segment, tally):
     """Cards that were cut right are segmented only on request, since that takes most of the time."""
+    tally["cards"] += 1
     tally["impressions"] += len(scan.prints)
     try:
         [tenprint] = read_tenprints(scan.jpeg)
@@ -39,27 +40,43 @@ def score(seed, scan, detector, segment, tally):
     if tenprint.loose:
         [slap] = process_tenprint(tenprint, detector).slaps
         tally["cards not recognised"] += 1
-        tally["wrong in silence"] += len(scan.prints) * (slap.result.status is Status.OK)
+        tally["wrong in silence"] += len(scan.prints) * (slap.result.status is not Status.FAILED)
         print(f"{seed}: not recognised, {slap.result.status}")
         return
-    truth = scan.prints, scan.sheet.angle, scan.scanner.ppi
-    faults = {
-        each.code: fault for each in tenprint.impressions if (fault := cutting_fault(card_of(tenprint), each, *truth))
-    }
+    card, truth = card_of(tenprint), (scan.prints, scan.sheet.angle, scan.scanner.ppi)
+    faults = {each.code: fault for each in tenprint.impressions if (fault := cutting_fault(card, each, *truth))}
     tally["cut right"] += len(scan.prints) - len(faults)
-    tally["cards in doubt"] += any(each.doubt for each in tenprint.impressions)
+    tally["cards whose cut is in doubt"] += card.doubt is not None
+    tally["slaps in review for that"] += sum(slap.doubt is not None for slap in tenprint.slaps)
     if not faults and not segment:
         return
-    processed = process_tenprint(tenprint, detector)
-    is_flagged = any(slap.result.status is not Status.OK for slap in processed.slaps)
-    is_flagged |= processed.check.status is not Status.OK
-    tally["wrong in silence"] += 0 if is_flagged else len(faults)
+    processed = process_tenprint(tenprint, detector, check=segment)
+    silent = [code for code in faults if not is_pointed_out(code, card, processed)]
+    tally["wrong in silence"] += len(silent)
     if faults:
-        print(f"{seed}: {faults}, {'flagged' if is_flagged else 'IN SILENCE'}", flush=True)
+        print(f"{seed}: {faults}", f"IN SILENCE: {silent}" if silent else "", flush=True)
     if segment:
-        tally["cards flagged"] += is_flagged
+        count_reviews(processed, tally)
         for slap in processed.slaps:
             count_fingers(slap, scan.prints[slap.impression.code], tally)
+
+
+def is_pointed_out(code, card, processed):
+    """Whether a `card_unsure` reason concerns this very box. A review for any other reason does not count."""
+    if code in card.unsure:
+        return True
+    for slap in processed.slaps:
+        found = {finger.position for finger in slap.result.fingers}
+        is_unsure = any(reason.code == Doubt.CARD_UNSURE for reason in slap.result.reasons)
+        if is_unsure and code in card.empty and (code in found or code == slap.impression.code):
+            return True
+    return False
+
+
+def count_reviews(processed, tally):
+    codes = {reason.code for slap in processed.slaps for reason in slap.result.reasons}
+    tally.update(f"cards with {code}" for code in codes)
+    tally["cards with any reason"] += bool(codes) or processed.check.status is not Status.OK
 
 
 def count_fingers(slap, truth, tally):
@@ -87,7 +104,7 @@ def time_one(data, detector):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--count", type=int, default=500)
-    parser.add_argument("--people", type=int, default=25, help="whose prints are pressed onto the cards")
+    parser.add_argument("--people", type=int, default=100, help="whose prints are pressed onto the cards")
     parser.add_argument("--seed", type=int, default=0, help="of the first card")
     parser.add_argument("--segment", action="store_true", help="also segment and check every card")
     parser.add_argument("--time", nargs="?", const="", metavar="SCAN")

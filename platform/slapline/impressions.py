@@ -106,8 +106,8 @@ class Tenprint:
     """The control number, field 1.009."""
     loose: bool = False
     """Whether it is made of bare images, which only their subject ties together."""
-    unprintable: frozenset[int] = frozenset()
-    """The fingers that one of its records calls unable to print. Unlike other partial ones, they are not amputated."""
+    amputated: frozenset[int] = frozenset()
+    """The fingers that a record or an examiner calls amputated. Any other without a print was unable to print."""
     descriptions: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The text of a transaction's Type-2 fields, by tag, such as "2.009", or by the name of their XML element."""
     original: bytes | None = field(default=None, repr=False)

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
+from slapline.formats.ansi_nist import Type14, split_records
 from slapline.formats.images import decode_image
+from slapline.output.options import OutputOptions
+from slapline.output.writer import Writer
 from slapline.readers.table import read_tenprints
 from slapline.services.ingest import batches, scans
+from slapline.services.results import tenprint_output, tenprints
 from slapline.store.database import transaction
 from tests.batches.filling import assert_tidy, control, files_of, progress_of, send, slaps_of, work
 from tests.cards.scans import OTHER_FORM, back, bound, opened, plain_card
@@ -51,13 +55,25 @@ def test_a_scan_that_waited_through_a_cancellation_is_read_after_all(batch):
     assert [file.outcome for file in files_of(batch)] == ["skipped"]
 
 
+def absences_in_transaction(tenprint_id):
+    """Field 14.018 of each record that has one, by position."""
+    with transaction() as session:
+        [whole] = tenprints.load(session, [tenprint_id])
+    written = {}
+    writer = Writer(written.__setitem__, OutputOptions(transactions=True, type_14=True))
+    path = tenprint_output.write_transaction(writer, "card", whole, tenprint_output.slap_records(whole), None)
+    records = [record.fields() for record in split_records(written[path]) if record.type == 14]
+    return {each.number(Type14.POSITION): each.get(Type14.ABSENT) for each in records if each.get(Type14.ABSENT)}
+
+
 def test_moving_boxes_outdates_stale_tabs_and_can_empty_a_box(batch, examiner):
     send(batch, {"card.jpg": plain_card().jpeg})
     work()
     thumb = slaps_of(batch)[0]
     path = f"/api/v1/tenprints/{thumb.impression.tenprint_id}/card"
     boxes = {box.pop("name") and box["position"]: box for box in examiner.get(path).json["boxes"]}
-    move = {"revision": 0, "boxes": [boxes[1] | {"empty": True}, boxes[11] | {"empty": True}]}
+    move = {"revision": 0, "boxes": [boxes[code] | {"empty": True, "amputated": code == 1} for code in (1, 11, 3)]}
+    assert examiner.put(path, json={"revision": 0, "boxes": [boxes[1] | {"amputated": True}]}).status_code == 422
     assert examiner.put(path, json=move).json["revision"] == 1
     assert examiner.put(path, json=move).json["revision"] == 1
     assert examiner.put(path, json={"revision": 0, "boxes": [boxes[2] | {"cx": 700}]}).status_code == 409
@@ -66,4 +82,5 @@ def test_moving_boxes_outdates_stale_tabs_and_can_empty_a_box(batch, examiner):
     work()
     renewed = slaps_of(batch)[-1]
     assert (renewed.impression.code, renewed.status, renewed.fingers) == (11, "ok", [])
+    assert absences_in_transaction(thumb.impression.tenprint_id) == {1: b"1\x1fXX", 3: b"3\x1fUP", 11: b"1\x1fXX"}
     assert_tidy()

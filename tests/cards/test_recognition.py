@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import slapline
-from slapline.cards.layout import FD_258, parse_layout
+from slapline.cards.layout import FD_258, FormBox, parse_layout
 from slapline.cli.main import app
 from slapline.evaluation.cards import cutting_fault
 from slapline.formats.images import decode_image, encode_image
@@ -18,7 +18,7 @@ from slapline.readers.table import read_tenprints
 from slapline.results import InputError
 from slapline.synthesis.card import Scanner, draw_card
 from slapline.synthesis.slap import draw_slap
-from tests.cards.scans import OTHER_FORM, back, blank_page, bound, opened, plain_card, prints
+from tests.cards.scans import COARSE, OTHER_FORM, back, blank_page, bound, opened, plain_card, prints
 
 
 def faults(scan, **options):
@@ -52,6 +52,46 @@ def test_empty_and_marked_boxes_yield_no_finger():
     thumb, _, right, left = slapline.segment_all(scan.jpeg, check=False)
     assert (thumb.status, thumb.fingers, left.fingers) == ("ok", (), ())
     assert right.reasons[0].code == "card_unsure", "the slap shows a finger whose rolled box is empty"
+
+
+def pressed(changed):
+    """A plain card on which some boxes have other ink."""
+    return draw_card(0, prints() | changed, plain=True, scanner=COARSE)
+
+
+def test_a_dry_and_a_very_faint_print_are_not_taken_for_empty_boxes():
+    dry, faint = prints()[2], prints()[9]
+    specks = cv2.resize(np.random.default_rng(0).random((225, 225)), (900, 900), interpolation=cv2.INTER_NEAREST)
+    dry = replace(dry, light=np.where(specks < 0.25, dry.light, 255).astype(np.uint8))
+    faint = replace(faint, light=255 - (255 - faint.light) // 9)
+    assert card_of(read_tenprints(pressed({2: dry, 9: faint}).jpeg)[0]).empty == frozenset()
+
+
+def test_prints_that_cannot_be_parted_send_only_their_own_slaps_to_review():
+    thumb, other = prints()[12], prints()[11]
+    scan = pressed(
+        {
+            12: replace(thumb, light=np.roll(thumb.light, 110, axis=1)),
+            11: replace(other, light=np.roll(other.light, -110, axis=1)),
+        }
+    )
+    [tenprint] = read_tenprints(scan.jpeg)
+    assert [each.code for each in tenprint.impressions if each.doubt] == [11, 12]
+    assert "run into each other" in card_of(tenprint).doubt.message
+
+
+def test_a_printing_whose_lines_lie_far_off_is_read_and_reviewed():
+    def moved(box):
+        xs, ys = {1.6: 1.5, 3.2: 3.3, 4.8: 4.7, 6.4: 6.5}, {3.0: 2.88, 4.5: 4.6, 6.0: 5.9}
+        left, right = (xs.get(round(x, 1), x) for x in (box.left, box.right))
+        top, bottom = (ys.get(y, y) for y in (box.top, box.bottom))
+        return FormBox(box.position, left, top, right - left, bottom - top)
+
+    scan = plain_card(layout=replace(FD_258, boxes=tuple(map(moved, FD_258.boxes))))
+    [tenprint] = read_tenprints(scan.jpeg)
+    assert all(slap.doubt for slap in tenprint.slaps)
+    for each in tenprint.impressions:
+        assert all(each.region.holds(finger.box.centre) for finger in scan.prints[each.code])
 
 
 def test_a_straight_card_keeps_its_pixels_but_not_its_head():

@@ -1,5 +1,11 @@
 """Scans of paper ten-print cards: telling them from other pages, and finding their impressions.
 
-`recognition.py` is the way in. It fits a `layout.py` to the printed lines (`lines.py`, `grid.py`), finds the prints
-(`ink.py`) and gives each box a region that holds its whole print (`regions.py`).
+`recognition.py` is the way in, and gives a `card.Card`. Its steps are these:
+
+1. `lines.py` finds the printed lines, and `grid.py` fits a form's `layout.py` to them.
+2. `ink.py` finds the ink of prints, and `ovals.py` the middle of each print.
+3. `prints.py` shares the ink out among the boxes.
+4. `regions.py` gives each box a rectangle that holds its whole print.
+
+`pages.py` says what a page without a card shows.
 """

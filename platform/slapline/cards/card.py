@@ -1,6 +1,6 @@
 """A card that was found on a page, and its impressions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -41,6 +41,10 @@ class Card:
     cores: Mapping[int, Floats] = field(default_factory=dict)
     """By position: a polygon around each rolled print, which ends where it meets another."""
     doubt: Reason | None = None
+    unsure: frozenset[int] = frozenset()
+    """The positions that the doubt concerns."""
+    amputated: frozenset[int] = frozenset()
+    """The empty boxes whose fingers an examiner has declared amputated. What is written in a box is not read."""
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -52,22 +56,28 @@ class Card:
             "shown": [np.round(polygon).astype(int).tolist() for polygon in self.shown],
             "cores": {str(code): np.round(core).astype(int).tolist() for code, core in self.cores.items()},
             "doubt": self.doubt and asdict(self.doubt),
+            "unsure": sorted(self.unsure),
+            "amputated": sorted(self.amputated),
         }
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """The inverse of `to_record`. In a record of release 0.3.0, a doubt concerns every box."""
+        regions = {int(code): Box(**region) for code, region in record["regions"].items()}
         return cls(
             record["form"],
             record["ppi"],
             tuple(record["page_size"]),
-            {int(code): Box(**region) for code, region in record["regions"].items()},
+            regions,
             frozenset(record["empty"]),
             tuple(np.array(polygon, np.float64) for polygon in record["shown"]),
             {int(code): np.array(core, np.float64) for code, core in record["cores"].items()},
             record["doubt"] and Reason(**record["doubt"]),
+            frozenset(record.get("unsure", regions if record["doubt"] else ())),
+            frozenset(record.get("amputated", ())),
         )
 
-    def corrected(self, moved: Mapping[int, Box], empty: frozenset[int]) -> Self:
+    def corrected(self, moved: Mapping[int, Box], empty: frozenset[int], amputated: frozenset[int]) -> Self:
         """The card as an examiner put it right.
 
         It shows the boxes that were moved, and of the old outlines those in the boxes that stayed.
@@ -76,7 +86,13 @@ class Card:
         kept = [outline for outline in self.shown if any(region.holds(outline.mean(axis=0)) for region in stayed)]
         shown = (*kept, *(region.corners() for region in moved.values())) if moved else self.shown
         cores = {} if moved else self.cores  # They were told apart by where the boxes lay.
-        return replace(self, regions={**self.regions, **moved}, empty=empty, shown=shown, cores=cores, doubt=None)
+        regions = {**self.regions, **moved}
+        confirmed = replace(self, doubt=None, unsure=frozenset())
+        return replace(confirmed, regions=regions, empty=empty, amputated=amputated, shown=shown, cores=cores)
+
+    @property
+    def amputated_fingers(self) -> frozenset[int]:
+        return _fingers_in(self.amputated)
 
 
 def without_head(page: Grey, card: Card) -> Grey:
@@ -106,6 +122,7 @@ def impressions_of(card: Card, image: ImageSource, page: int | None) -> tuple[Im
     `image` is the page `without_head`.
     """
     impressions = []
+    doubted = _slaps_in_doubt(card)
     for code, region in sorted(card.regions.items()):
         declared = declaration_of(card, code)
         is_absent = declared.absent.issuperset(declared.fingers)
@@ -122,10 +139,21 @@ def impressions_of(card: Card, image: ImageSource, page: int | None) -> tuple[Im
             foreign=tuple(
                 np.round(core) for position, core in card.cores.items() if position != code and code in FINGERS
             ),
-            doubt=card.doubt,
+            doubt=card.doubt if code in doubted else None,
         )
         impressions.append(impression)
     return tuple(impressions)
+
+
+def _slaps_in_doubt(card: Card) -> set[int]:
+    """The plain boxes that go to review for the card's doubt. A rolled box has no result, so its finger's slap goes."""
+    slaps = {code for code in card.regions if code not in FINGERS}
+    doubted = {code for code in slaps if _fingers_in([code]) & _fingers_in(card.unsure)}
+    return doubted if _fingers_in(card.unsure) <= _fingers_in(doubted) else slaps
+
+
+def _fingers_in(codes: Iterable[int]) -> frozenset[int]:
+    return frozenset(finger for code in codes for finger in position_of(code).fingers)
 
 
 def part_of(page: int | None, code: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slapline.cards.layout import Layout
-from slapline.cards.lines import LINE_THICKNESS, Lines, Mask
+from slapline.cards.lines import LINE_THICKNESS, Lines
 from slapline.geometry import Box, Floats
 
 PPI_RANGE = (240, 1300)
@@ -24,8 +24,11 @@ _RIM = 0.15
 _SAME_LINE = 0.05
 """Inches. Sides of neighbouring boxes that are this near are one line."""
 _SCALE_STEP = 1.005
-_NEAR, _FAR, _FAR_WEIGHT = 2, 8, 0.8
-"""A line counts fully within `_NEAR` pixels of its place. Printings differ, so it counts less up to `_FAR`."""
+USUAL_TOLERANCE, WIDE_TOLERANCE = 8, 18
+"""Pixels of the masks, of about 0.008 inches each, by which a printing may have moved a line."""
+_NEAR = 2
+_NEAR_WEIGHT, _TOLERATED_WEIGHT = 5, 4
+"""What a line counts for within `_NEAR` pixels of its place, and within the tolerance."""
 _TRIALS, _CHECKED_TRIALS = 16, 3
 """The scales and places that are tried for each quarter turn, and those of them that are checked closely."""
 _MIN_COVERAGE = 0.4
@@ -76,11 +79,11 @@ class _Fit(NamedTuple):
     top: float
 
 
-def placements(lines: Lines, layouts: Sequence[Layout]) -> list[Placement]:
+def placements(lines: Lines, layouts: Sequence[Layout], tolerance: int) -> list[Placement]:
     """The best place of each layout in each quarter turn, if enough of its lines are there."""
     found = []
     for _ in range(4):
-        level, plumb = _Evidence(lines.level), _Evidence(np.ascontiguousarray(lines.plumb.T))
+        level, plumb = _Evidence(lines.level, tolerance), _Evidence(cv2.transpose(lines.plumb), tolerance)
         for layout in layouts:
             if fit := _best_fit(level, plumb, layout, lines):
                 found.append(_placement(_refined(fit, level, plumb, layout), layout, lines))
@@ -97,11 +100,12 @@ def has_lines(lines: Lines) -> bool:
 class _Evidence:
     """For lines that run along the rows of a mask: how much of a stretch of any row has a line near it."""
 
-    def __init__(self, mask: Mask) -> None:
+    def __init__(self, mask: cv2.typing.MatLike, tolerance: int) -> None:
+        self.tolerance = tolerance
         self.mask = np.asarray(cv2.dilate(mask, np.ones((3, 1), np.uint8)), np.uint8)
-        near, far = (cv2.dilate(mask, np.ones((2 * reach + 1, 1), np.uint8)) for reach in (_NEAR, _FAR))
-        self.weights = cv2.addWeighted(near, 1 - _FAR_WEIGHT, far, _FAR_WEIGHT, 0, dtype=cv2.CV_32F)
-        self._sums = cv2.integral(self.weights, sdepth=cv2.CV_64F)
+        near, tolerated = (cv2.dilate(mask, np.ones((2 * reach + 1, 1), np.uint8)) for reach in (_NEAR, tolerance))
+        self.weights = cv2.addWeighted(near, _NEAR_WEIGHT - _TOLERATED_WEIGHT, tolerated, _TOLERATED_WEIGHT, 0)
+        self._sums = cv2.integral(self.weights)
 
     def found(self, rows: Floats, starts: Floats, ends: Floats) -> Floats:
         """The length of line in each stretch. The arguments broadcast against each other."""
@@ -109,12 +113,13 @@ class _Evidence:
         above, below = (np.clip(rows + step, 0, height).astype(int) for step in (0, 1))
         left, right = (np.clip(each, 0, width).astype(int) for each in (starts, ends))
         sums = self._sums
-        return np.asarray(sums[below, right] - sums[below, left] - sums[above, right] + sums[above, left])
+        weight = sums[below, right] - sums[below, left] - sums[above, right] + sums[above, left]
+        return np.asarray(weight / _NEAR_WEIGHT)
 
     def offset(self, row: float, start: float, end: float) -> tuple[float, float]:
         """How far from this row the nearby line lies, and the share of the stretch that it covers."""
-        first = max(0, round(row) - _FAR)
-        band = self.mask[first : max(0, round(row) + _FAR + 1), max(0, round(start)) : max(0, round(end))]
+        first, last = max(0, round(row) - self.tolerance), max(0, round(row) + self.tolerance + 1)
+        band = self.mask[first:last, max(0, round(start)) : max(0, round(end))]
         if not band.size:
             return 0.0, 0.0
         shares = band.sum(axis=1) / (end - start)
@@ -204,7 +209,7 @@ def _proposals(plumb: _Evidence, layout: Layout, lines: Lines) -> Iterator[tuple
         return
     scales = np.exp(np.arange(math.log(smallest), math.log(largest), math.log(_SCALE_STEP)))
     # The root keeps one long line, such as a sheet's edge, from outweighing several short ones.
-    columns = np.pad(np.sqrt(plumb.weights.sum(axis=1)), width)
+    columns = np.pad(np.sqrt(plumb.weights.sum(axis=1, dtype=np.uint32), dtype=np.float32), width)
     area_left = area.cx - area.width / 2
     starts = np.arange(-round(_MAX_OVERHANG * largest), width)
     scores = np.zeros((len(scales), len(starts)), np.float32)
@@ -218,7 +223,7 @@ def _proposals(plumb: _Evidence, layout: Layout, lines: Lines) -> Iterator[tuple
         if not scores[row, column]:
             return
         yield float(scales[row]), float(starts[column] - area_left * scales[row])
-        scores[max(0, row - 2) : row + 3, max(0, column - _FAR) : column + _FAR + 1] = 0
+        scores[max(0, row - 2) : row + 3, max(0, column - plumb.tolerance) : column + plumb.tolerance + 1] = 0
 
 
 def _refined(fit: _Fit, level: _Evidence, plumb: _Evidence, layout: Layout) -> _Fit:

@@ -1,70 +1,66 @@
-"""Where a sheet shows prints, as against paper, printing and handwriting."""
+"""Where a sheet shows the ink of prints, as against paper, printing, handwriting and punched holes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from slapline.cards.lines import Mask
-from slapline.geometry import Box, Floats, Grey, for_opencv
+from slapline.geometry import Box, Grey, for_opencv
 
-_RIDGE_PPI = 250
-"""The least resolution that still shows ridges."""
+CELLS_AN_INCH = 50
 _CELL = 5
-CELLS_AN_INCH = _RIDGE_PPI / _CELL
+"""The side of a cell in pixels. That makes 250 ppi, the least resolution that still shows ridges."""
 _WIDEST_RIDGE = 5
-"""In pixels at `_RIDGE_PPI`."""
-_MEDIAN_CELLS = 7
-"""A median over so many cells removes lines, captions and strokes of a pen."""
-_MIN_TEXTURE = 1.0
-"""Greys, on top of the paper's own grain."""
-_GRAIN_FACTOR = 1.5
-_SHARE_OF_STRONG, _SHARE_OF_NEAR, _NEIGHBOURHOOD = 0.15, 0.3, 13
-"""Dirt has less texture than these shares of that of the sheet's prints, and of the most within so many cells."""
+"""In those pixels."""
+_PAPER_PERCENTILE, _PRINT_PERCENTILE = 12, 92
+"""Among the cells in the middle of the window: one that is surely bare paper, and one that lies in a print."""
+_DIRT_PERCENTILE = 90
+"""Among the cells outside the sure prints."""
+_RIPPLE_REACH, _RIPPLE_SHARE = 7, 0.08
+"""In a square of so many pixels, this share of the span from darkest to lightest may be an artefact."""
+_MIN_CONTRAST, _GRAIN_FACTOR = 2, 1.5
+"""A mark is darker than its sides by so many greys, plus so many times the paper's grain."""
+_SHARE_OF_PRINTS = 0.22
+"""Dirt has less than this share of the contrast of the sheet's prints."""
+_MIN_EDGES, _SHARE_OF_EDGES = 42, 0.4
+"""Of 255 pixels of a print, so many lie at the edge of a mark, and at least this share of the sheet's usual."""
 _MIN_DARKNESS = 0.025
 """What is darker than the paper by this share is ink, even if it shows no ridges."""
 _SHARE_OF_DARK = 0.35
 """Shadows and stains are paler than this share of the sheet's prints."""
-_WRITING_CELLS = (7, 3)
+
+# These are in cells.
+_MEDIAN_SIDE = 7
+"""A median over such a square removes lines, captions and strokes of a pen."""
+_WRITING = (7, 3)
 """Rows and columns: taller than a line of type, and wider than the stroke of a pen."""
-_LARGEST_PRINT_CELLS = 81
-_MIN_RADIUS = 0.11
-"""Inches. No print is thinner than twice this."""
-_DISC_SPACING, _LONGEST_REACH = 1.45, 1.9
-"""In radii: how near to a disc the next may have its centre, and how far from it its print may reach."""
-_OVERLAP, _MAX_OVERLAP = 0.25, 0.14
-"""In radii, and in inches. Prints that touch may overlap, so each gets this much of the other."""
-_MAX_DISC_CROSSING = 0.35
-"""Inches by which a disc may cross a line."""
-_MAX_DISCS = 120
+_LARGEST_PRINT = 81
+_THINNEST_RADIUS = 3
+_LARGEST_BARE_SPOT = 200
+"""Its area. A smaller gap in the ink is a part of the print."""
+_HOLE_RADII = (4, 10)
+_MIN_ROUNDNESS = 0.72
+"""The share of the circle around it that a punched hole fills."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Blot:
-    """One print, or one joint of a finger. Its lengths are in inches."""
-
-    centre: Floats
-    radius: float
-    """Of the largest disc that fits into it."""
-    outline: Floats
-    """Its convex hull, of shape (n, 2)."""
-    core: Floats
-    """The hull of what is nearer to it than to any other blot, so without what they may share."""
-    area: float
-
-    def shifted(self, step: Floats) -> "Blot":
-        return Blot(self.centre + step, self.radius, self.outline + step, self.core + step, self.area)
+def find_ink(page: Grey, window: Box, ppi: float) -> Mask:
+    """The cells of the upright window that lie in a print."""
+    return _ink_of(_upright(page, window, ppi))
 
 
-def find_blots(page: Grey, window: Box, ppi: float, boxes: Sequence[Box] = ()) -> list[Blot]:
-    """The blots in a window of a page, largest first, in inches from the top left of the upright window.
+def opened(ink: Mask, radius: float) -> Mask:
+    """The ink without its parts that are too thin for a disc with this radius in cells."""
+    side = 2 * round(radius) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    return np.asarray(cv2.morphologyEx(ink, cv2.MORPH_OPEN, disc), np.uint8)
 
-    The form's `boxes`, in the same inches, divide prints that have run together.
-    """
-    inked = _inked(_upright(page, window, ppi))
-    return _blots(inked, _discs(inked, boxes))
+
+def _ink_of(sheet: Grey) -> Mask:
+    is_ridged = _is_ridged(_ridge_contrast(sheet))
+    is_dark = _is_dark(_in_cells(sheet))
+    return _solid(is_ridged | _smudges(is_dark, is_ridged))
 
 
 def _upright(page: Grey, window: Box, ppi: float) -> Grey:
@@ -75,88 +71,89 @@ def _upright(page: Grey, window: Box, ppi: float) -> Grey:
     return np.asarray(upright, np.uint8)
 
 
-def _inked(sheet: Grey) -> Mask:
-    """The cells that lie in a print."""
-    ridges = cv2.morphologyEx(sheet, cv2.MORPH_BLACKHAT, np.ones((_WIDEST_RIDGE, _WIDEST_RIDGE), np.uint8))
+def _ridge_contrast(sheet: Grey) -> cv2.typing.MatLike:
+    """By how many greys each pixel of a thin mark is darker than its sides."""
+    contrast = cv2.morphologyEx(sheet, cv2.MORPH_BLACKHAT, np.ones((_WIDEST_RIDGE, _WIDEST_RIDGE), np.uint8))
+    # JPEG compression leaves ripples beside bold strokes, which would pass for faint ridges.
+    span = cv2.morphologyEx(sheet, cv2.MORPH_GRADIENT, np.ones((_RIPPLE_REACH, _RIPPLE_REACH), np.uint8))
+    return cv2.addWeighted(contrast, 1, span, -_RIPPLE_SHARE, 0)
+
+
+def _is_ridged(contrast: cv2.typing.MatLike) -> NDArray[np.bool_]:
+    """The cells that show ridges which stand out from the paper's grain and dirt."""
+    strongest = cv2.dilate(contrast, np.ones((_CELL, _CELL), np.uint8))[_CELL // 2 :: _CELL, _CELL // 2 :: _CELL]
+    strongest = _evened(strongest)
+    grain, of_prints = _paper_and_prints(strongest)
+    sure_contrast = max(_above(grain), _SHARE_OF_PRINTS * of_prints)
+    is_sure = _is_dense(contrast, sure_contrast)
+    # The cleaner the rest of the paper is, the fainter may the other prints be.
+    is_paper = cv2.dilate(is_sure.astype(np.uint8), np.ones((_MEDIAN_SIDE, _MEDIAN_SIDE), np.uint8)) == 0
+    of_paper = _middle(strongest)[_middle(is_paper)]
+    least_contrast = _above(float(np.percentile(of_paper, _DIRT_PERCENTILE))) if of_paper.size else sure_contrast
+    return is_sure if least_contrast >= sure_contrast else is_sure | _is_dense(contrast, least_contrast)
+
+
+def _above(grain: float) -> float:
+    return _MIN_CONTRAST + _GRAIN_FACTOR * grain
+
+
+def _is_dense(contrast: cv2.typing.MatLike, least: float) -> NDArray[np.bool_]:
+    """The cells that are dense with the edges of marks. Ridges and a dry print's specks are, but writing is not."""
+    _, marks = cv2.threshold(contrast, least, 255, cv2.THRESH_BINARY)
+    edges = cv2.morphologyEx(marks, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+    density = _evened(cv2.blur(_in_cells(edges), (3, 3)))
+    _, usual = _paper_and_prints(density)
+    return np.asarray(density > max(_MIN_EDGES, _SHARE_OF_EDGES * usual))
+
+
+def _is_dark(cells: cv2.typing.MatLike) -> NDArray[np.bool_]:
     # Between the strokes of writing lies bare paper, whereas a print covers every cell.
-    stroke = np.ones(_WRITING_CELLS, np.uint8)
-    texture = _evened(cv2.morphologyEx(_in_cells(ridges), cv2.MORPH_OPEN, stroke))
-    tone = _evened(cv2.morphologyEx(_in_cells(sheet), cv2.MORPH_CLOSE, stroke))
-    paper = cv2.morphologyEx(tone, cv2.MORPH_CLOSE, np.ones((_LARGEST_PRINT_CELLS, _LARGEST_PRINT_CELLS), np.uint8))
-    middle = tuple(slice(side // 8, side - side // 8) for side in tone.shape)
-    grain, strong = np.percentile(texture[middle], (15, 92))
-    floor = max(_MIN_TEXTURE + _GRAIN_FACTOR * grain, _SHARE_OF_STRONG * strong)
-    is_ridged = _stands_out(texture, floor)
+    tone = _evened(cv2.morphologyEx(cells, cv2.MORPH_CLOSE, np.ones(_WRITING, np.uint8)))
+    paper = cv2.morphologyEx(tone, cv2.MORPH_CLOSE, np.ones((_LARGEST_PRINT, _LARGEST_PRINT), np.uint8))
     darkness = np.asarray(paper, np.uint8) - tone
-    darkest = np.percentile(darkness[middle], 92)
-    is_dark = _stands_out(darkness, max(_MIN_DARKNESS * float(np.median(paper)), _SHARE_OF_DARK * darkest))
-    return (is_ridged | _smudges(is_dark, is_ridged)).astype(np.uint8)
-
-
-def _evened(cells: cv2.typing.MatLike) -> Grey:
-    return np.asarray(cv2.medianBlur(cells, _MEDIAN_CELLS), np.uint8)
-
-
-def _stands_out(strength: cv2.typing.MatLike, floor: float) -> NDArray[np.bool_]:
-    strongest_near = np.asarray(cv2.dilate(strength, np.ones((_NEIGHBOURHOOD, _NEIGHBOURHOOD), np.uint8)), np.uint8)
-    return np.asarray(strength > np.maximum(floor, _SHARE_OF_NEAR * strongest_near))
+    _, of_prints = _paper_and_prints(darkness)
+    return np.asarray(darkness > max(_MIN_DARKNESS * float(np.median(paper)), _SHARE_OF_DARK * of_prints))
 
 
 def _smudges(is_dark: NDArray[np.bool_], is_ridged: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The dark cells, but for the scanner's lid, which is without ridges and reaches the edge of the window."""
-    _, areas = cv2.connectedComponents((is_dark & ~is_ridged).astype(np.uint8))
+    """The dark cells without ridges, but for the scanner's lid, which shows at the window's edge and through holes."""
+    smudges = (is_dark & ~is_ridged).astype(np.uint8)
+    contours, _ = cv2.findContours(smudges, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    for contour in contours:
+        _, radius = cv2.minEnclosingCircle(contour)
+        if _HOLE_RADII[0] < radius < _HOLE_RADII[1] and cv2.contourArea(contour) > _MIN_ROUNDNESS * np.pi * radius**2:
+            cv2.fillPoly(smudges, [contour], (0,))
+    _, areas = cv2.connectedComponents(smudges)
     at_edge = np.concatenate([areas[0], areas[-1], areas[:, 0], areas[:, -1]])
-    return np.asarray(is_dark & ~np.isin(areas, at_edge[at_edge > 0]))
+    return np.asarray(~np.isin(areas, [0, *np.unique(at_edge)]))
+
+
+def _solid(is_inked: NDArray[np.bool_]) -> Mask:
+    """The ink with its small gaps filled, and without what is too thin for a print."""
+    inked = is_inked.astype(np.uint8)
+    contours, hierarchy = cv2.findContours(inked, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for index, contour in enumerate(contours):
+        is_gap = hierarchy[0, index, 3] >= 0
+        if is_gap and cv2.contourArea(contour) < _LARGEST_BARE_SPOT:
+            cv2.fillPoly(inked, [contour], (1,))
+    return opened(inked, _THINNEST_RADIUS)
+
+
+def _paper_and_prints(cells: Grey) -> tuple[float, float]:
+    """What a measure of ink is on bare paper, and in the sheet's prints."""
+    paper, prints = np.percentile(_middle(cells), (_PAPER_PERCENTILE, _PRINT_PERCENTILE))
+    return float(paper), float(prints)
+
+
+def _middle(cells: NDArray[Any]) -> NDArray[Any]:
+    """A sample of the cells, without those at the window's rim, where the sheet may have ended."""
+    rows, columns = cells.shape
+    return cells[rows // 8 : -rows // 8 : 2, columns // 8 : -columns // 8 : 2]
+
+
+def _evened(cells: cv2.typing.MatLike) -> Grey:
+    return np.asarray(cv2.medianBlur(cells, _MEDIAN_SIDE), np.uint8)
 
 
 def _in_cells(pixels: cv2.typing.MatLike) -> cv2.typing.MatLike:
     return cv2.resize(pixels, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
-
-
-def _blots(inked: Mask, discs: Floats) -> list[Blot]:
-    """Prints touch each other, so the ink is shared out among the largest discs that fit into it."""
-    if not len(discs):
-        return []
-    rows, columns = np.nonzero(inked)
-    cells = np.column_stack([columns, rows]).astype(np.float32) + 0.5
-    _, pieces = cv2.connectedComponents(inked)
-    x, y, radii = discs.T.astype(np.float32)[:, :, None]
-    distances = np.hypot(cells[:, 0] - x, cells[:, 1] - y)
-    is_apart = pieces[y.astype(int), x.astype(int)] != pieces[rows, columns]
-    gaps = np.where(is_apart | (distances > _LONGEST_REACH * radii), np.inf, distances - radii)
-    least_gaps = gaps.min(axis=0)
-    is_owned = gaps < least_gaps + 2 * np.minimum(_OVERLAP * radii, _MAX_OVERLAP * CELLS_AN_INCH)
-    blots = []
-    for disc, is_own, own_gaps in zip(discs / CELLS_AN_INCH, is_owned, gaps, strict=True):
-        is_nearest = is_own & (own_gaps <= least_gaps)
-        if is_nearest.any():
-            area = float(is_own.sum()) / CELLS_AN_INCH**2
-            blots.append(Blot(disc[:2], float(disc[2]), _hull(cells[is_own]), _hull(cells[is_nearest]), area))
-    return blots
-
-
-def _hull(cells: NDArray[np.floating]) -> Floats:
-    return np.asarray(cv2.convexHull(cells), np.float64).reshape(-1, 2) / CELLS_AN_INCH
-
-
-def _discs(inked: Mask, boxes: Sequence[Box]) -> Floats:
-    """Rows of x, y and radius in cells, largest first. No disc has its centre near a larger one."""
-    contours, _ = cv2.findContours(inked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    largest_bare_spot = (2 * _MIN_RADIUS * CELLS_AN_INCH) ** 2
-    filled = inked.copy()
-    for contour in contours:
-        if cv2.contourArea(contour) < largest_bare_spot:
-            cv2.fillPoly(filled, [contour], (1,))
-    depth = cv2.distanceTransform(np.pad(filled, 1), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1] * inked
-    off_lines = np.ones_like(inked)
-    cv2.polylines(off_lines, [box.scaled(CELLS_AN_INCH).corners().astype(np.int32) for box in boxes], True, (0,))
-    to_lines = cv2.distanceTransform(off_lines, cv2.DIST_L2, cv2.DIST_MASK_3)
-    depth = np.minimum(depth, to_lines + _MAX_DISC_CROSSING * CELLS_AN_INCH)
-    discs = []
-    for _ in range(_MAX_DISCS):
-        _, radius, _, (x, y) = cv2.minMaxLoc(depth)
-        if radius < _MIN_RADIUS * CELLS_AN_INCH:
-            break
-        discs.append((x + 0.5, y + 0.5, radius))
-        cv2.circle(depth, (x, y), round(_DISC_SPACING * radius), (0,), cv2.FILLED)
-    return np.array(discs)

@@ -40,6 +40,14 @@ class FormBox:
         return self.top + self.height
 
     @property
+    def is_rolled(self) -> bool:
+        return self.position in FINGERS
+
+    @property
+    def is_for_one_finger(self) -> bool:
+        return len(position_of(self.position).fingers) == 1
+
+    @property
     def box(self) -> Box:
         return Box(self.left + self.width / 2, self.top + self.height / 2, self.width, self.height, 0)
 
@@ -54,7 +62,9 @@ class Layout:
     @property
     def print_area(self) -> Box:
         """The rectangle around all boxes."""
-        return Box.around([corner for each in self.boxes for corner in each.box.corners()], 0)
+        left, top = min(box.left for box in self.boxes), min(box.top for box in self.boxes)
+        right, bottom = max(box.right for box in self.boxes), max(box.bottom for box in self.boxes)
+        return Box((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0)
 
     def to_record(self) -> dict[str, Any]:
         """The content of a layout file."""

@@ -43,8 +43,8 @@ class Lines:
         """The same lines in a copy that is turned a quarter counter-clockwise."""
         width = self.level.shape[1]
         back = np.array([[0, -1, width], [1, 0, 0], [0, 0, 1]])
-        level, plumb = (np.ascontiguousarray(np.rot90(mask)) for mask in (self.plumb, self.level))
-        return type(self)(level, plumb, self.to_page @ back)
+        level, plumb = (cv2.rotate(mask, cv2.ROTATE_90_COUNTERCLOCKWISE) for mask in (self.plumb, self.level))
+        return type(self)(np.asarray(level, np.uint8), np.asarray(plumb, np.uint8), self.to_page @ back)
 
 
 def find_lines(page: Grey) -> Lines:

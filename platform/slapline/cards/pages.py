@@ -5,7 +5,9 @@ from enum import Enum, auto
 import cv2
 import numpy as np
 
-from slapline.cards.ink import find_blots
+from slapline.cards.ink import CELLS_AN_INCH, find_ink
+from slapline.cards.lines import Mask
+from slapline.cards.ovals import depth_of
 from slapline.formats.images import Page
 from slapline.geometry import Box, Grey
 from slapline.segmentation import thresholds
@@ -59,15 +61,22 @@ def content_of(page: Grey, recorded_ppi: float | None) -> Content:
     if max(height, width) / ppi < _MIN_SHEET:
         return Content.SLAP
     ppi = max(ppi, max(height, width) / _LONGEST_SHEET)
-    blots = find_blots(page, Box(width / 2, height / 2, width, height, 0), ppi)
-    prints = [blot for blot in blots if blot.radius >= _MIN_PRINT_RADIUS]
-    if sum(blot.area for blot in prints) > _MOST_SLAP_AREA:
-        period = ridge_period(page, [Box.around(blot.outline * ppi, 0) for blot in prints])
+    prints, area = _prints_in(find_ink(page, Box(width / 2, height / 2, width, height, 0), ppi))
+    if area > _MOST_SLAP_AREA:
+        period = ridge_period(page, [box.scaled(ppi) for box in prints])
         if period and period * STANDARD_PPI / ppi < _COARSEST_RIDGES * thresholds.RIDGE_PERIOD:
             return Content.MANY_PRINTS
     if _text_length(page, ppi) >= _MIN_TEXT:
         return Content.TEXT
     return Content.SLAP if prints or ridge_period(page) else Content.NO_PRINTS
+
+
+def _prints_in(ink: Mask) -> tuple[list[Box], float]:
+    """A box around each piece of ink that is thick enough for a print, and the area of those pieces, in inches."""
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(ink)
+    thick = stats[np.unique(pieces[depth_of(ink) >= _MIN_PRINT_RADIUS * CELLS_AN_INCH])] / CELLS_AN_INCH
+    boxes = [Box.around([(left, top), (left + width, top + height)], 0) for left, top, width, height, _ in thick]
+    return boxes, float(thick[:, cv2.CC_STAT_AREA].sum()) / CELLS_AN_INCH
 
 
 def _text_length(page: Grey, ppi: float) -> float:

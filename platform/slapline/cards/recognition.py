@@ -4,18 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from slapline.cards import regions
 from slapline.cards.card import Card
-from slapline.cards.grid import Placement, has_lines, placements
-from slapline.cards.ink import Blot, find_blots
+from slapline.cards.grid import USUAL_TOLERANCE, WIDE_TOLERANCE, Placement, has_lines, placements
 from slapline.cards.layout import FormBox, Layout
 from slapline.cards.lines import find_lines
+from slapline.cards.prints import MAX_REACH, BoxPrint, find_prints
+from slapline.cards.regions import crowded_boxes, region_of, shown_polygons
 from slapline.cutting.upright import cut_out
-from slapline.geometry import Box, Floats, Grey
-from slapline.positions import FINGERS
+from slapline.geometry import Box, Grey
+from slapline.positions import FINGERS, position_name
 from slapline.resampling import at_standard_ppi
 from slapline.results import Doubt, Reason
 from slapline.segmentation.ridges import ridge_period
@@ -29,11 +28,12 @@ _PRINTS_WEIGHT = 0.5
 """Of the share of boxes that hold a print, against 1 for the share of lines found."""
 _HEAD_WEIGHT, _USUAL_HEAD_LINES = 0.15, 12
 """Of a head with so many inches of line."""
-_MIN_HOLDING, _MIN_INSET = 0.8, 0.7
-"""The share of boxes whose print has its centre so many radii from every side."""
 _SURE_LEAD = 0.06
+"""The score by which a placement must lead any other, or the card goes to review."""
 _CONVINCING_COVERAGE = 0.87
 """No other form was seen to have so many of a form's lines."""
+_MIN_CENTRED, _MIN_INSET = 0.8, 0.7
+"""With fewer lines, this share of the boxes must have a print whose middle is so many radii from every side."""
 _SURE_COVERAGE = 0.75
 """A card with fewer lines goes to review, even though its prints lie in the boxes."""
 _MAX_CUT = 0.3
@@ -42,95 +42,111 @@ _FAINTEST = 0.985
 """The grey of the faintest print, as a share of the paper's."""
 _RIDGE_PERIODS = (6.5, 12)
 """In pixels at 500 ppi."""
-_PROBE_SIDE = 0.78
-"""Inches: the square that is searched for ridges."""
-_MAX_INTO_HEAD = 0.32
-"""Inches by which a print is followed out of the boxes. Whatever is written under it shows too."""
-_LINE_MARGIN = 0.02
-"""Inches around a box that are shown with it."""
-
-_UNSURE = Reason(Doubt.CARD_UNSURE, "It is unsure where this card's boxes lie. Check them.")
-_CUT = Reason(Doubt.CARD_UNSURE, "The scan cuts off a part of the card's boxes.")
+_PROBE_INSET = 0.12
+"""Inches along a box's sides that are not searched for faint ridges, since its neighbours' prints may lie there."""
+_PROBE_TILE = 128
+"""In pixels at 500 ppi."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Candidate:
+    """A form on the page, with the prints that then lie in its boxes."""
+
     placement: Placement
-    blots: Mapping[int, list[Blot]]
-    """By position, in inches on the sheet."""
+    prints: Mapping[int, BoxPrint]
+    has_lines_in_place: bool
+    """False if the lines were found only with the wide tolerance."""
 
     @property
-    def merit(self) -> float:
-        filled = sum(bool(blots) for blots in self.blots.values()) / len(self.blots)
+    def score(self) -> float:
+        filled = len(self.prints) / len(self.placement.layout.boxes)
         head = min(1, self.placement.head_lines / _USUAL_HEAD_LINES)
         return self.placement.coverage + _PRINTS_WEIGHT * filled + _HEAD_WEIGHT * head
 
     @property
     def is_credible(self) -> bool:
-        """The lines of any form match a good part of another's. With so few, the prints must lie in the boxes too."""
-        if self.placement.coverage >= _CONVINCING_COVERAGE:
+        """Whether it is this form. Any form has a good part of another's lines, but not its prints in their boxes."""
+        if self.has_lines_in_place and self.placement.coverage >= _CONVINCING_COVERAGE:
             return True
         boxes = self.placement.layout.boxes
-        holding = [box for box in boxes if any(_lies_within(blot, box) for blot in self.blots[box.position])]
-        return len(holding) >= _MIN_HOLDING * len(boxes)
+        centred = [box for box in boxes if box.position in self.prints and _is_centred(self.prints[box.position], box)]
+        return len(centred) >= _MIN_CENTRED * len(boxes)
 
-
-def _lies_within(blot: Blot, box: FormBox) -> bool:
-    return box.box.grown(-_MIN_INSET * blot.radius).holds(blot.centre)
+    @property
+    def is_sure(self) -> bool:
+        """Whether it needs no review. Another form that lies upside down may have most lines, but has no head."""
+        has_head = self.placement.head_lines >= _USUAL_HEAD_LINES / 2
+        least_coverage = _SURE_COVERAGE if has_head else _CONVINCING_COVERAGE
+        return self.has_lines_in_place and self.placement.coverage >= least_coverage
 
 
 def find_card(page: Grey, layouts: Sequence[Layout], recorded_ppi: float | None = None) -> Card | None:
     """The card of one of these forms that the page shows, filled in or blank. Of equal forms the first is taken."""
-    lines = find_lines(page)
-    found = placements(lines, layouts) if has_lines(lines) else []
-    best_coverage = max((placement.coverage for placement in found), default=0)
-    likely = [_candidate(page, each) for each in found if each.coverage > best_coverage - _RIVAL_COVERAGE]
-    credible = [candidate for candidate in likely if candidate.is_credible]
-    if not credible:
+    candidates = _candidates(page, layouts)
+    if not candidates:
         return None
-    best, *rivals = sorted(credible, key=lambda candidate: -candidate.merit)
-    placement, boxes = best.placement, best.placement.layout.boxes
-    empty = frozenset(box.position for box in boxes if not _holds_print(page, placement, box, best.blots[box.position]))
-    prints = {box: [] if box.position in empty else best.blots[box.position] for box in boxes}
-    outlines = [each for box, blots in prints.items() for each in _outlines(placement.layout, box, blots)]
+    best, *rivals = candidates
+    placement, layout, prints = best.placement, best.placement.layout, best.prints
     ppi = _resolution(placement.ppi, recorded_ppi)
+    regions = {box.position: region_of(box, layout, prints) for box in layout.boxes}
+    without_ink = [box for box in layout.boxes if box.position not in prints]
+    faint = {box.position for box in without_ink if _shows_faint_ridges(page, placement, box)}
+    shown = [polygon for box in layout.boxes for polygon in shown_polygons(box, layout, prints.get(box.position))]
+    cores = {code: each.core for code, each in prints.items() if code in FINGERS and each.core is not None}
+    if message := _placement_doubt(best, rivals, page):
+        unsure = set(regions)
+    else:
+        slight = faint | {code for code, each in prints.items() if each.is_slight}
+        crowded = crowded_boxes(layout, prints, regions)
+        message, unsure = _prints_doubt(slight, crowded), slight | crowded
     return Card(
-        form=placement.layout.name,
+        form=layout.name,
         ppi=ppi,
         page_size=(page.shape[1], page.shape[0]),
-        regions={box.position: _region(placement, box, prints, ppi) for box in boxes},
-        empty=empty,
-        shown=tuple(map(placement.to_page, outlines)),
-        cores={
-            box.position: placement.to_page(blots[0].core)
-            for box, blots in prints.items()
-            if blots and box.position in FINGERS
-        },
-        doubt=_doubt(best, rivals, page),
+        regions={code: _on_whole_pixels(region, placement, ppi) for code, region in regions.items()},
+        empty=frozenset(box.position for box in without_ink) - faint,
+        shown=tuple(map(placement.to_page, shown)),
+        cores={code: placement.to_page(core) for code, core in cores.items()},
+        doubt=Reason(Doubt.CARD_UNSURE, message) if message else None,
+        unsure=frozenset(unsure),
     )
 
 
-def _candidate(page: Grey, placement: Placement) -> _Candidate:
-    window = placement.layout.print_area.grown(regions.MAX_REACH)
-    corner = window.corners()[0]
-    boxes = [Box.at(each.box.centre - corner, each.box.size, 0) for each in placement.layout.boxes]
-    blots = find_blots(page, placement.box_on_page(window), placement.ppi, boxes)
-    on_sheet = [blot.shifted(corner) for blot in blots]
-    return _Candidate(placement, regions.share_out(on_sheet, placement.layout))
+def _candidates(page: Grey, layouts: Sequence[Layout]) -> list[_Candidate]:
+    """The credible ways in which a form lies on the page, best first."""
+    lines = find_lines(page)
+    if not has_lines(lines):
+        return []
+    for tolerance in (USUAL_TOLERANCE, WIDE_TOLERANCE):
+        found = placements(lines, layouts, tolerance)
+        least_coverage = max((placement.coverage for placement in found), default=0) - _RIVAL_COVERAGE
+        likely = [placement for placement in found if placement.coverage > least_coverage]
+        candidates = [_Candidate(each, find_prints(page, each), tolerance == USUAL_TOLERANCE) for each in likely]
+        if credible := [candidate for candidate in candidates if candidate.is_credible]:
+            return sorted(credible, key=lambda candidate: -candidate.score)
+    return []
 
 
-def _holds_print(page: Grey, placement: Placement, box: FormBox, blots: Sequence[Blot]) -> bool:
-    """Ridges are looked for even where no blot was found, since a very faint print makes none."""
-    if any(regions.is_print(blot, box) for blot in blots):
-        return True
-    probe = cut_out(page, placement.box_on_page(Box.at(box.box.centre, np.minimum(box.box.size, _PROBE_SIDE), 0)))
-    paper = np.percentile(
-        cv2.resize(cut_out(page, placement.box_on_page(box.box)), (8, 8), interpolation=cv2.INTER_AREA), 90
-    )
-    # Letters and the grain of a compressed scan pass for ridges too, but they leave most of the paper as it is.
-    if np.median(probe[::2, ::2]) > _FAINTEST * paper:
+def _is_centred(found: BoxPrint, box: FormBox) -> bool:
+    if found.is_slight:
         return False
-    period = ridge_period(at_standard_ppi(probe, placement.ppi))
+    insets = [(box.box.size / 2 - np.abs(oval.centre - box.box.centre)) / oval.half_size for oval in found.ovals]
+    return any(inset.min() > _MIN_INSET for inset in insets)
+
+
+def _shows_faint_ridges(page: Grey, placement: Placement, box: FormBox) -> bool:
+    """Whether a box holds a print that is too faint, beside the card's others, to have been found by its ink."""
+    inside = at_standard_ppi(cut_out(page, placement.box_on_page(box.box.grown(-_PROBE_INSET))), placement.ppi)
+    rows, columns = np.array(inside.shape) // _PROBE_TILE
+    tiles = inside[: rows * _PROBE_TILE, : columns * _PROBE_TILE].reshape(rows, _PROBE_TILE, columns, _PROBE_TILE)
+    if not tiles.size:
+        return False
+    # Letters and the grain of a compressed scan pass for ridges too, but they leave most of the paper as it is.
+    greys = np.median(tiles[:, ::4, :, ::4], axis=(1, 3))
+    centres = (np.argwhere(greys < _FAINTEST * greys.max())[:, ::-1] + 0.5) * _PROBE_TILE
+    if not len(centres):
+        return False
+    period = ridge_period(inside, [Box.at(centre, (_PROBE_TILE, _PROBE_TILE), 0) for centre in centres])
     return period is not None and _RIDGE_PERIODS[0] < period < _RIDGE_PERIODS[1]
 
 
@@ -142,38 +158,40 @@ def _resolution(measured: float, recorded: float | None) -> float:
     return float(round(measured))
 
 
-def _region(placement: Placement, box: FormBox, prints: Mapping[FormBox, list[Blot]], ppi: float) -> Box:
-    """On whole pixels, so that a straight card is cut without interpolation."""
-    neighbours = [blot for other, blots in prints.items() if other != box for blot in regions.middles(other, blots)]
-    inches = regions.region_of(box, prints[box], neighbours)
+def _on_whole_pixels(inches: Box, placement: Placement, ppi: float) -> Box:
+    """A region of the sheet in the pixels of the page, so that a straight card is cut without interpolation."""
     region = placement.box_on_page(inches)
     sized = Box.at(region.centre, np.round(inches.size * ppi), region.angle)
     corner = sized.corners()[0]
     return Box.at(sized.centre + np.round(corner) - corner, sized.size, sized.angle)
 
 
-def _outlines(layout: Layout, box: FormBox, blots: Sequence[Blot]) -> list[Floats]:
-    """The box, and the outline of each of its prints that leaves it."""
-    outlines = [box.box.grown(_LINE_MARGIN).corners()]
-    low, _, high, _ = layout.print_area.grown(_MAX_INTO_HEAD).corners()
-    for blot in blots:
-        points = np.clip(regions.outline_points(box, [blot]), low, high)
-        if (np.abs(points - box.box.centre) > box.box.size / 2).any():
-            outlines.append(np.asarray(cv2.convexHull(points.astype(np.float32)), np.float64).reshape(-1, 2))
-    return outlines
-
-
-def _doubt(best: _Candidate, rivals: Sequence[_Candidate], page: Grey) -> Reason | None:
+def _placement_doubt(best: _Candidate, rivals: Sequence[_Candidate], page: Grey) -> str | None:
+    """The message for a card of which any box may be wrong."""
     placement = best.placement
-    is_close = any(best.merit - rival.merit < _SURE_LEAD and _differ(placement, rival.placement) for rival in rivals)
-    if is_close or placement.coverage < _SURE_COVERAGE:
-        return _UNSURE
+    is_close = any(best.score - rival.score < _SURE_LEAD and _differ(placement, rival.placement) for rival in rivals)
+    if is_close or not best.is_sure:
+        return "It is unsure where this card's boxes lie. Check them."
     corners = np.concatenate(
         [placement.box_on_page(box.box.grown(-_MAX_CUT)).corners() for box in placement.layout.boxes]
     )
     if (corners < 0).any() or (corners > page.shape[::-1]).any():
-        return _CUT
+        return "The scan cuts off a part of the card's boxes."
     return None
+
+
+def _prints_doubt(slight: set[int], crowded: set[int]) -> str | None:
+    """The message for a card with boxes that may be empty, or whose prints cannot be parted."""
+    sentences = []
+    if slight:
+        sentences.append(f"It is unsure whether there is a print of the {_names(slight)}.")
+    if crowded:
+        sentences.append(f"The prints of the {_names(crowded)} run into each other.")
+    return " ".join([*sentences, "Check the card's boxes."]) if sentences else None
+
+
+def _names(codes: set[int]) -> str:
+    return " and the ".join(map(position_name, sorted(codes)))
 
 
 def _differ(one: Placement, other: Placement) -> bool:
@@ -181,4 +199,4 @@ def _differ(one: Placement, other: Placement) -> bool:
     centres = {box.position: other.to_page(box.box.centre) for box in other.layout.boxes}
     shared = [box for box in one.layout.boxes if box.position in centres]
     distances = [math.dist(one.to_page(box.box.centre), centres[box.position]) for box in shared]
-    return max(distances, default=math.inf) > regions.MAX_REACH * one.ppi
+    return max(distances, default=math.inf) > MAX_REACH * one.ppi

@@ -1,135 +1,123 @@
-"""The part of a card that belongs to each box. Prints cross the lines, so it may differ from the printed box."""
+"""The part of a card that is cut out for each box. Prints cross the lines, so it may differ from the printed box.
 
-from collections.abc import Sequence
+All lengths are in inches on the sheet.
+"""
 
+from collections.abc import Iterator, Mapping
+
+import cv2
 import numpy as np
 
-from slapline.cards.ink import Blot
 from slapline.cards.layout import FormBox, Layout
+from slapline.cards.prints import MAX_REACH, BoxPrint
 from slapline.geometry import Box, Floats
-from slapline.positions import FINGERS, position_of
 
-MAX_REACH = 0.6
-"""Inches by which a region may reach past its box."""
 _MARGIN = 0.05
-"""Inches that a region keeps around a print, whose rim is too faint to be found."""
+"""Around a print, whose rim is too faint to be found."""
 _TIP_MARGIN = 0.14
-"""Inches more above a plain print that crosses a line. Its tip may be lost in the rolled print above."""
-_SPARE = (0.07, 0.18)
-"""Inches more around a rolled print: as much within this range as the size of its box allows."""
+"""More above a plain print that crosses a line. Its tip may be lost in the rolled print above."""
+_LONGEST_TIP = 0.24
+"""How far a fingertip reaches above its oval. Ink beyond that is the lower joint of a rolled finger."""
+_SPARE = 0.18
+"""More around a rolled print, as far as the size of its box allows."""
 _BLIND_MARGIN = 0.12
-"""Inches around a plain box in which no print was found. The segmenter may still find a faint one."""
-_FINGERTIP_RADIUS = 0.15
-"""Inches. A thinner blot is the edge of a joint, or a smear."""
-_THUMB_WIDTH = 1.05
-"""As a share of the width of its disc."""
-_CLEARANCE = 0.07
-"""Inches between a region and the middle of a neighbour's print."""
-_STRAY_REACH = 0.2
-"""Inches. A fingertip of a slap may have its centre this far above the slap's box."""
+"""Around a plain box in which no print was found. The segmenter may still find a faint one."""
+_CLEARANCE, _LEAST_CLEARANCE = 0.1, 0.08
+"""Between a region and the middle of a neighbour's print. With less than the least, the cut is in doubt."""
+_MAX_INTO_HEAD = 0.32
+"""How far a print is shown outside the form's boxes. Whatever is written under it shows too."""
+_LINE_MARGIN = 0.02
+"""Around a box, so that its lines are shown with it."""
 
 
-def share_out(blots: Sequence[Blot], layout: Layout) -> dict[int, list[Blot]]:
-    """The blots of each position, largest first. A box for one finger has one print, and a slap's all that it holds."""
-    owned: dict[int, list[Blot]] = {box.position: [] for box in layout.boxes}
-    left = list(blots)
-    for box in filter(_is_for_one_finger, layout.boxes):
-        inside = [blot for blot in left if box.box.holds(blot.centre)]
-        if inside:
-            main = max(inside, key=lambda blot: _centrality(blot, box))
-            owned[box.position] = [blot for blot in inside if _are_one_print(blot, main)]
-            left = [blot for blot in left if blot not in owned[box.position]]
+def region_of(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> Box:
+    """The box, enlarged to hold its print. It ends before the middle of any other, as far as its own allows."""
+    own = prints.get(box.position)
+    if own is None:
+        return box.box if box.is_rolled else box.box.grown(_BLIND_MARGIN)
+    points = np.concatenate([_with_margin(outline, box) for outline in own.outlines])
+    region = _rolled_region(box, points) if box.is_rolled else _plain_region(box, points, own)
+    for other, middle in _middles_to_avoid(box, layout, prints):
+        region = _short_of(middle, region, box, other)
+    return Box.around([*region.corners(), *_around_ovals(own).corners()], 0)
+
+
+def crowded_boxes(layout: Layout, prints: Mapping[int, BoxPrint], regions: Mapping[int, Box]) -> set[int]:
+    """The positions whose prints lie so close that no rectangle holds the one without the middle of the other."""
+    crowded = set()
     for box in layout.boxes:
-        if not _is_for_one_finger(box):
-            owned[box.position] = [blot for blot in left if _belongs_to_slap(blot, box)]
-            left = [blot for blot in left if blot not in owned[box.position]]
-    return owned
+        if box.position in prints:
+            reach = regions[box.position].grown(_LEAST_CLEARANCE)
+            for other, middle in _middles_to_avoid(box, layout, prints):
+                if reach.holds(middle):
+                    crowded |= {box.position, other.position}
+    return crowded
 
 
-def is_print(blot: Blot, box: FormBox) -> bool:
-    """In a box for one finger, a blot at the rim is a neighbour's edge. A small one may be all of a faint print."""
-    if not _is_for_one_finger(box):
-        return True
-    return box.box.grown(-_FINGERTIP_RADIUS).holds(blot.centre)
+def shown_polygons(box: FormBox, layout: Layout, own: BoxPrint | None) -> list[Floats]:
+    """The box, and the outline of each piece of its print that leaves it."""
+    polygons = [box.box.grown(_LINE_MARGIN).corners()]
+    low, _, high, _ = layout.print_area.grown(_MAX_INTO_HEAD).corners()
+    for outline in own.outlines if own else ():
+        points = np.clip(_with_margin(outline, box), low, high)
+        if (np.abs(points - box.box.centre) > box.box.size / 2).any():
+            polygons.append(np.asarray(cv2.convexHull(points.astype(np.float32)), np.float64).reshape(-1, 2))
+    return polygons
 
 
-def middles(box: FormBox, blots: Sequence[Blot]) -> Sequence[Blot]:
-    """Those of a box's blots that are the middle of a print. The others of a single print are its corners."""
-    return blots[:1] if _is_for_one_finger(box) else blots
+def _with_margin(outline: Floats, box: FormBox) -> Floats:
+    """Points that surround the outline with a margin, as far as a print is followed out of its box."""
+    steps = _MARGIN * np.array([[-1, 0], [0, -1], [1, 0], [0, 1]])
+    low, _, high, _ = box.box.grown(MAX_REACH).corners()
+    return np.asarray(np.clip(np.concatenate([outline + step for step in steps]), low, high))
 
 
-def region_of(box: FormBox, blots: Sequence[Blot], neighbours: Sequence[Blot]) -> Box:
-    """The box, enlarged to hold its prints. That of a rolled print is moved first, to keep the standard's size."""
-    low, _, high, _ = box.box.corners()
-    points = outline_points(box, blots)
-    if not len(points):
-        return box.box if box.position in FINGERS else box.box.grown(_BLIND_MARGIN)
+def _rolled_region(box: FormBox, points: Floats) -> Box:
+    """The box, moved as little as will hold the print. It keeps the standard's size unless the print is larger."""
     print_low, print_high = points.min(axis=0), points.max(axis=0)
-    if box.position in FINGERS:
-        spare = np.clip((box.box.size - (print_high - print_low)) / 2, *_SPARE)
-        new_low, new_high = np.minimum(low, print_low - spare), np.maximum(high, print_high + spare)
-        # What is gained on one side is given up on the other, as far as that is bare paper.
-        new_low, new_high = (
-            np.maximum(new_low, np.minimum(new_high - box.box.size, print_low - max(_SPARE))),
-            np.minimum(new_high, np.maximum(new_low + box.box.size, print_high + max(_SPARE))),
-        )
-    else:
-        new_low, new_high = np.minimum(low, print_low), np.maximum(high, print_high)
-        if print_low[1] < low[1]:
-            new_low[1] -= _TIP_MARGIN
-    return _short_of(neighbours, Box.around([new_low, new_high], 0), box)
+    size = np.maximum(box.box.size, print_high - print_low)
+    spare = np.minimum((size - (print_high - print_low)) / 2, _SPARE)
+    low = np.clip((box.left, box.top), print_high + spare - size, print_low - spare)
+    return Box.around([low, low + size], 0)
 
 
-def _short_of(neighbours: Sequence[Blot], region: Box, box: FormBox) -> Box:
-    """The region, ended before the middle of any print beside or below its box. Prints overlap by less than that."""
-    (left, top), _, (right, bottom), _ = region.corners()
-    for blot in neighbours:
-        x, y = blot.centre
-        if blot.radius < _FINGERTIP_RADIUS or not region.grown(_CLEARANCE).holds(blot.centre):
-            continue
-        if y > box.bottom:
-            bottom = min(bottom, max(y - _CLEARANCE, box.bottom))
-        elif x < box.left and y > box.top:
-            left = max(left, min(x + _CLEARANCE, box.left))
-        elif x > box.right and y > box.top:
-            right = min(right, max(x - _CLEARANCE, box.right))
+def _plain_region(box: FormBox, points: Floats, own: BoxPrint) -> Box:
+    left, top, right, bottom = Box.around([*box.box.corners(), *points], 0).bounds()
+    if top < box.top:
+        _, ovals_top, _, _ = _around_ovals(own).bounds()
+        top = max(top - _TIP_MARGIN, min(box.top, ovals_top) - _LONGEST_TIP)
     return Box.around([(left, top), (right, bottom)], 0)
 
 
-def outline_points(box: FormBox, blots: Sequence[Blot]) -> Floats:
-    """Points of shape (n, 2) that surround these prints with a margin, as far as a region may reach."""
-    steps = _MARGIN * np.array([[-1, 0], [0, -1], [1, 0], [0, 1]])
-    is_thumb = _is_for_one_finger(box) and box.position not in FINGERS
-    outlines = [_as_wide_as_its_disc(blot) if is_thumb else blot.outline for blot in blots]
-    points = [outline + step for outline in outlines for step in steps]
-    low, _, high, _ = box.box.grown(MAX_REACH).corners()
-    return np.asarray(np.clip(np.concatenate([np.empty((0, 2)), *points]), low, high))
+def _around_ovals(own: BoxPrint) -> Box:
+    return Box.around([oval.centre + side * oval.half_size for oval in own.ovals for side in (-1, 1)], 0)
 
 
-def _as_wide_as_its_disc(blot: Blot) -> Floats:
-    """A plain thumb is an upright oval, so ink that lies further to its sides is a neighbour's."""
-    reach = np.array([_THUMB_WIDTH * blot.radius, np.inf])
-    return np.asarray(np.clip(blot.outline, blot.centre - reach, blot.centre + reach))
+def _middles_to_avoid(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> Iterator[tuple[FormBox, Floats]]:
+    """The middles of the other prints, each with its box.
+
+    A rolled print counts only for a plain thumb. It is whitened out of the other rolled prints, and a slap that
+    reaches up into its row must hold a strip of it.
+    """
+    is_plain_thumb = box.is_for_one_finger and not box.is_rolled
+    for other in layout.boxes:
+        if other != box and other.position in prints and (is_plain_thumb or not other.is_rolled):
+            for oval in prints[other.position].ovals:
+                yield other, oval.centre
 
 
-def _is_for_one_finger(box: FormBox) -> bool:
-    return len(position_of(box.position).fingers) == 1
-
-
-def _centrality(blot: Blot, box: FormBox) -> float:
-    """A large blot is likelier to be the box's print than a small one, and one in the middle than one at a side."""
-    off_centre = abs(blot.centre[0] - box.box.cx) / box.width
-    return blot.radius * (1 - float(off_centre))
-
-
-def _are_one_print(blot: Blot, main: Blot) -> bool:
-    """A wide or long print holds several discs, which overlap."""
-    is_alike = blot.radius > main.radius / 2
-    return is_alike and bool(np.hypot(*(blot.centre - main.centre)) < blot.radius + main.radius)
-
-
-def _belongs_to_slap(blot: Blot, box: FormBox) -> bool:
-    if box.box.holds(blot.centre):
-        return True
-    x, y = blot.centre
-    return bool(blot.radius >= _FINGERTIP_RADIUS and box.left < x < box.right and 0 < box.top - y < _STRAY_REACH)
+def _short_of(middle: Floats, region: Box, box: FormBox, other: FormBox) -> Box:
+    """The region, ended on the side of the `other` box before the middle of its print."""
+    if not region.grown(_CLEARANCE).holds(middle):
+        return region
+    x, y = middle
+    left, top, right, bottom = region.bounds()
+    if other.top > box.box.cy:
+        bottom = y - _CLEARANCE
+    elif other.bottom < box.box.cy:
+        top = y + _CLEARANCE
+    elif other.box.cx < box.box.cx:
+        left = x + _CLEARANCE
+    else:
+        right = x - _CLEARANCE
+    return Box.around([(left, top), (right, bottom)], 0)

@@ -41,6 +41,7 @@ class _Finding:
     impression: Impression
     code: int
     declared: Declaration
+    """Its `partial` fingers are the amputated ones."""
     result: Result | None
     """None for an impression that is no slap."""
     nfiq2: Mapping[int, int | None]
@@ -71,8 +72,9 @@ def _findings(tenprint: Tenprint, records: Mapping[Impression, Record]) -> list[
             code = declared.hand.code if declared.hand else _UNKNOWN_POSITION
         entries = records[impression]["fingers"] if impression in records else ()
         nfiq2 = {entry["position"]: entry["nfiq2"] for entry in entries if "nfiq2" in entry}
-        amputated = declared.partial - tenprint.unprintable
-        findings.append(_Finding(impression, code, replace(declared, partial=amputated), result, nfiq2))
+        amputated = (declared.partial | declared.absent) & tenprint.amputated
+        declared = replace(declared, absent=declared.absent - amputated, partial=amputated)
+        findings.append(_Finding(impression, code, declared, result, nfiq2))
     return findings
 
 

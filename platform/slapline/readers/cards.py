@@ -126,7 +126,8 @@ def as_found(data: bytes, page: int | None, finding: Finding, last: LastPage | N
     """The tenprint of a page that was sorted earlier, and not passed over. Nothing is decoded yet."""
     if "card" in finding:
         card = Card.from_record(finding["card"])
-        return Tenprint(impressions_of(card, ScannedPage(page_image(data, page), card, last or LastPage()), page))
+        image = ScannedPage(page_image(data, page), card, last or LastPage())
+        return Tenprint(impressions_of(card, image, page), amputated=card.amputated_fingers)
     return Tenprint((Impression(RefusedPage(Reason(**finding["refused"])), part=page, page=page),), loose=True)
 
 

@@ -46,7 +46,7 @@ def tenprint_of(records: Sequence[FingerRecord], absences: Sequence[Absence] = (
             impression_type=record.impression_type,
         )
         impressions.append(impression)
-    return Tenprint(tuple(impressions), unprintable=unprintable_somewhere - amputated)
+    return Tenprint(tuple(impressions), amputated=amputated)
 
 
 def declared_hand(code: int) -> Hand | None:

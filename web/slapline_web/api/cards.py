@@ -89,6 +89,7 @@ class CardBoxSchema(Schema):
     height = fields.Float(required=True, validate=_COORDINATE)
     angle = fields.Float(required=True, validate=validate.Range(-360, 360))
     empty = fields.Boolean(load_default=False, metadata={"description": "Whether the box holds no print."})
+    amputated = fields.Boolean(load_default=False, metadata={"description": "Whether it is empty for that reason."})
 
 
 class CardMoveSchema(Schema):
@@ -107,7 +108,13 @@ class CardSchema(CardMoveSchema):
 def _describe(stored: StoredCard) -> dict[str, Any]:
     card = stored.card
     boxes = [
-        {"position": code, "name": position_name(code), "empty": code in card.empty, **asdict(region)}
+        {
+            "position": code,
+            "name": position_name(code),
+            "empty": code in card.empty,
+            "amputated": code in card.amputated,
+            **asdict(region),
+        }
         for code, region in sorted(card.regions.items())
     ]
     return {
@@ -201,7 +208,8 @@ def move_boxes(move: dict[str, Any], tenprint_id: int) -> dict[str, Any]:
         code: Box(box["cx"], box["cy"], box["width"], box["height"], wrap(box["angle"])) for code, box in given.items()
     }
     empty = frozenset(code for code, box in given.items() if box["empty"])
-    return _describe(card_boxes.move(db(), caller(), tenprint_id, move["revision"], regions, empty))
+    amputated = frozenset(code for code, box in given.items() if box["amputated"])
+    return _describe(card_boxes.move(db(), caller(), tenprint_id, move["revision"], regions, empty, amputated))
 
 
 @blueprint.route("/tenprints/<int:tenprint_id>/card/image")

@@ -65,25 +65,34 @@ def picture(stored: StoredCard) -> bytes:
 
 
 def move(
-    session: Session, caller: Caller, tenprint_id: int, revision: int, boxes: Mapping[int, Box], empty: frozenset[int]
+    session: Session,
+    caller: Caller,
+    tenprint_id: int,
+    revision: int,
+    boxes: Mapping[int, Box],
+    empty: frozenset[int],
+    amputated: frozenset[int],
 ) -> StoredCard:
     """Give a card these boxes, by position, and have what changed segmented and checked again.
 
-    Those of them that hold no print are `empty`. `revision` is the one that the examiner saw. Saving without a
-    change confirms boxes that were in doubt.
+    Those of them that hold no print are `empty`, and those of these whose fingers are gone `amputated`. `revision`
+    is the one that the examiner saw. Saving without a change confirms boxes that were in doubt.
     """
     batch = batches.lock_unless_cancelled(session, tenprints.get(session, caller.agency_id, tenprint_id).batch_id)
     stored = get(session, caller.agency_id, tenprint_id)
     old = stored.card
     _check_boxes(old, boxes, empty)
+    if not amputated <= empty:
+        raise InputError("bad_box", "Only an empty box can be marked as amputated.")
     empty |= old.empty.difference(boxes)
+    amputated |= old.amputated.difference(boxes)
     moved = {code: box for code, box in boxes.items() if box != old.regions[code]}
-    if not moved and empty == old.empty and old.doubt is None:
+    if not moved and (empty, amputated) == (old.empty, old.amputated) and old.doubt is None:
         return stored
     if revision != stored.sheet.revision:
         raise ConflictError("changed", "Someone moved this card's boxes meanwhile. Open it again to see them.")
 
-    card = old.corrected(moved, empty)
+    card = old.corrected(moved, empty, amputated)
     stored.sheet.finding = {"card": card.to_record()}
     stored.sheet.revision += 1
     changed = moved.keys() | (empty ^ old.empty)
@@ -99,7 +108,8 @@ def move(
     backlog.add(session, batch, again)
     due_checks.request(session, batch, [tenprint_id])
     batch.changed_at = func.now()
-    audit.record(session, audit.Action.CORRECTION, caller, target=f"tenprint:{tenprint_id}", boxes=sorted(changed))
+    edited = sorted(changed | (amputated ^ old.amputated))
+    audit.record(session, audit.Action.CORRECTION, caller, target=f"tenprint:{tenprint_id}", boxes=edited)
     return StoredCard(stored.tenprint, stored.sheet, card)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
+from slapline.cards.card import Card
 from slapline.formats.ansi_nist import is_transaction
 from slapline.formats.ansi_nist_removal import remove_records
 from slapline.formats.records import Record
@@ -64,7 +65,9 @@ def write_transaction(
     is_record = not tenprint.row.loose and tenprint.impressions[0].region is None
     if stored and is_record:
         [as_stored] = read_file(stored)
-        written = replace(written, original=as_stored.original, unprintable=as_stored.unprintable)
+        written = replace(written, original=as_stored.original, amputated=as_stored.amputated)
+    elif card := (tenprint.impressions[0].finding or {}).get("card"):
+        written = replace(written, amputated=Card.from_record(card).amputated_fingers)
     return writer.write_transaction(stem, written, by_impression)
 
 

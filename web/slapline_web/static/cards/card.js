@@ -7,6 +7,11 @@ const { tenprint, back } = element("panel").dataset;
 const path = `/tenprints/${tenprint}/card`;
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
+function contentOf(box) {
+  if (box.amputated) return "amputated";
+  return box.empty ? "empty" : "print";
+}
+
 async function start() {
   const picture = Object.assign(new Image(), { src: `/api/v1${path}/image` });
   const [card] = await Promise.all([api("GET", path), picture.decode()]);
@@ -19,23 +24,26 @@ async function start() {
   for (const box of card.boxes) {
     const [x, y] = turned([box.cx / ppi, box.cy / ppi], firstAngle, pivot);
     const [width, height] = [box.width / ppi, box.height / ppi];
-    board.boxes.set(box.position, { left: x - width / 2, top: y - height / 2, width, height, empty: box.empty });
+    const { empty, amputated } = box;
+    board.boxes.set(box.position, { left: x - width / 2, top: y - height / 2, width, height, empty, amputated });
   }
   const first = new Map(board.boxes);
 
   /** The box as the API takes it. One that was not touched goes back as it came, so that it counts as unmoved. */
   function onPage({ name, ...stored }) {
     const box = board.boxes.get(stored.position);
+    const { empty, amputated } = box;
     const isUnmoved = ["left", "top", "width", "height"].every((side) => box[side] === first.get(stored.position)[side]);
-    if (isUnmoved && board.angle === firstAngle) return { ...stored, empty: box.empty };
+    if (isUnmoved && board.angle === firstAngle) return { ...stored, empty, amputated };
     const [x, y] = turned([box.left + box.width / 2, box.top + box.height / 2], -board.angle, pivot);
     const [width, height] = [Math.round(box.width * ppi), Math.round(box.height * ppi)];
-    return { position: stored.position, cx: x * ppi, cy: y * ppi, width, height, angle: board.angle, empty: box.empty };
+    return { position: stored.position, cx: x * ppi, cy: y * ppi, width, height, angle: board.angle, empty, amputated };
   }
 
-  board.addEventListener("change", () => (element("empty").checked = board.boxes.get(board.selected).empty));
-  element("empty").addEventListener("change", ({ target }) => {
-    board.boxes.set(board.selected, { ...board.boxes.get(board.selected), empty: target.checked });
+  board.addEventListener("change", () => (element("holds").value = contentOf(board.boxes.get(board.selected))));
+  element("holds").addEventListener("change", ({ target }) => {
+    const content = { empty: target.value !== "print", amputated: target.value === "amputated" };
+    board.boxes.set(board.selected, { ...board.boxes.get(board.selected), ...content });
     board.draw();
   });
   element("together").addEventListener("change", ({ target }) => (board.movesAll = target.checked));
