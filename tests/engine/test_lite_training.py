@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from slapline.models.backends import on_cpu
 from slapline.models.bundle import BUNDLED, Bundle
-from slapline.models.lite.runtimes import on_cpu
 from slapline.models.lite.views import Pyramid
 from slapline.synthesis.slap import draw_slap
 from slapline.training.recipe import load_recipe

@@ -288,7 +288,7 @@ def test_a_shared_detector_batches_what_waits_and_keeps_a_failure_to_its_slap():
         first = pool.submit(shared.detect, [1])
         entered.wait()
         good, bad = pool.submit(shared.detect, [2, 3]), pool.submit(shared.detect, [0])
-        wait_for(lambda: shared._requests.qsize() == 3)
+        wait_for(lambda: shared._batcher._requests.qsize() == 3)
         go.set()
         assert (first.result(), good.result()) == ([[12]], [[6], [4]])
         assert isinstance(bad.exception(), ZeroDivisionError)

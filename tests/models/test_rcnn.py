@@ -9,8 +9,11 @@ from slapline.fingers import Finger
 from slapline.geometry import Box, wrap
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection
+from slapline.models.network_server import serving
 from slapline.models.rcnn.settings import Settings
+from slapline.models.runtime import Runtime
 from slapline.results import InputError
+from slapline.runner.pool import start_process
 from slapline.slaps import AnnotatedSlap, Slap
 from slapline.training.dispatch import train
 from slapline.training.recipe import load_recipe
@@ -145,8 +148,8 @@ def test_training_outlives_a_full_device(folder, tmp_path, monkeypatch):
 
 
 def test_detection_outlives_a_full_device_and_gives_the_same_boxes(bundle, folder, monkeypatch):
-    detector, slaps = Rcnn(bundle, "cpu"), [folder[0].slap, folder[1].slap, folder[0].slap]
-    detector._batch = 2
+    detector, slaps = Rcnn(bundle, Runtime("cpu")), [folder[0].slap, folder[1].slap, folder[0].slap]
+    detector._network.batch_size = 2
     together = detector.detect(slaps)
     short_of_memory(monkeypatch, sizes := [])
     apart = detector.detect(slaps)
@@ -156,8 +159,16 @@ def test_detection_outlives_a_full_device_and_gives_the_same_boxes(bundle, folde
         assert first[0].positions.sum() == approx(1)
 
 
+def test_a_network_server_gives_the_same_boxes(bundle, folder):
+    slaps = [folder[0].slap, folder[1].slap]
+    with serving(start_process) as server:
+        served = Rcnn(bundle, Runtime("cpu", server)).detect(slaps)
+    for there, here in zip(served, Rcnn(bundle, Runtime("cpu")).detect(slaps), strict=True):
+        assert [tip.box for tip in there] == [tip.box for tip in here] != []
+
+
 def test_a_tiny_image_is_no_error(bundle):
-    assert len(Rcnn(bundle, "cpu").detect([Slap(np.zeros((1, 3), np.uint8), 500)])) == 1
+    assert len(Rcnn(bundle, Runtime("cpu")).detect([Slap(np.zeros((1, 3), np.uint8), 500)])) == 1
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from slapline.inputs.folders import Found
     from slapline.inputs.survey import Survey
     from slapline.output.tables import Summary
+    from slapline.runner.pool import Model
     from slapline.runner.tasks import Options
 
 app = typer.Typer()
@@ -66,6 +67,7 @@ def segment(
     from slapline.quality import nfiq2_available
     from slapline.readers.table import parse_subject_field
     from slapline.results import InputError
+    from slapline.runner.pool import opened_model
     from slapline.runner.tasks import Options
     from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 
@@ -89,7 +91,8 @@ def segment(
             least_nfiq2=least_nfiq2,
             check=check,
         )
-        summary = _segment_all(found, survey, run.manifest, options, model, device, jobs or _cores())
+        with opened_model(model, device) as opened:
+            summary = _segment_all(found, survey, run.manifest, options, opened, jobs or _cores())
     except InputError as error:
         fail(str(error), 2)
     except ConnectionError as error:
@@ -114,8 +117,7 @@ def _segment_all(
     survey: "Survey",
     manifest: Path | None,
     options: "Options",
-    model: str | None,
-    device: str,
+    model: "Model",
     jobs: int,
 ) -> "Summary":
     """Runs the tasks that no earlier run of this command finished, and then writes the tables."""
@@ -127,7 +129,7 @@ def _segment_all(
     from slapline.runner.plan import Task, plan
     from slapline.runner.pool import cached_detector, run_tasks
 
-    detector = cached_detector(model, device)
+    detector = cached_detector(model)
     gc.freeze()  # A forked job's collector would otherwise visit the libraries' objects, and so copy them.
     signed = signature((options, detector.name), found, manifest)
     progress = _progress_bar(lambda: sum(size_of(path) for _, path in found))
@@ -143,7 +145,7 @@ def _segment_all(
                 else:
                     yield task
 
-        for task, results in run_tasks(unfinished(), options, model, device, jobs):
+        for task, results in run_tasks(unfinished(), options, model, jobs):
             journal.add(results)
             advance(sum(planned.size for planned in task), len(journal))
         return write_tables(options.out, journal.records(), journal.tenprints(), journal.passed_over())

@@ -45,7 +45,7 @@ def _sheared(pixels: Grey, cx: float, cy: float, width: int, height: int, angle:
 
 def _distances(lines: int, centre: float) -> Floats:
     """How far the middle of each line lies from `centre`."""
-    return np.arange(lines) + (0.5 - centre)
+    return np.arange(lines, dtype=np.float64) + (0.5 - centre)
 
 
 def _transposed(pixels: Grey) -> Grey:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from slapline.geometry import Floats, Grey
 from slapline.matching.descriptors import CELL, LENGTH, even_contrast, network_input
 from slapline.matching.template import CELL_RECORD, Template
+from slapline.models.backends import on_cpu
 from slapline.models.bundle import Bundle
-from slapline.models.lite.runtimes import on_cpu
 from slapline.resampling import resized
 from slapline.slaps import STANDARD_PPI
 

@@ -5,6 +5,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ _MANIFEST = "model.json"
 _MAX_BYTES = 2 << 30
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bundle:
     """A trained model as data."""
 
@@ -27,7 +28,7 @@ class Bundle:
     """The settings with which it was trained."""
     files: Mapping[str, bytes]
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The kind and a digest of the files, so that other weights never pass under the same name."""
         digest = hashlib.sha256()

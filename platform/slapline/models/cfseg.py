@@ -10,10 +10,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from slapline.models.bundle import Bundle
+from slapline.models.bundle import BUNDLED, Bundle
 from slapline.models.detector import Detection, Detector, heading
-from slapline.models.loading import load_detector
+from slapline.models.lite.detector import LiteDetector
 from slapline.models.rcnn.detector import Rcnn
+from slapline.models.runtime import Runtime
 from slapline.resampling import turned
 from slapline.slaps import Slap
 
@@ -35,5 +36,5 @@ class Cfseg:
         ]
 
 
-def load(bundle: Bundle, device: str) -> Detector:
-    return Cfseg(Rcnn(bundle, device), load_detector(device=device))
+def load(bundle: Bundle, runtime: Runtime) -> Detector:
+    return Cfseg(Rcnn(bundle, runtime), LiteDetector(Bundle.read(BUNDLED), runtime))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slapline.geometry import wrap
-from slapline.models.bundle import Bundle
+from slapline.models.bundle import BUNDLED, Bundle
 from slapline.models.detector import Detection, Detector, heading
-from slapline.models.loading import load_detector
+from slapline.models.lite.detector import LiteDetector
 from slapline.models.rcnn.detector import AuthorsRcnn, Rcnn
+from slapline.models.runtime import Runtime
 from slapline.slaps import Slap
 
 
@@ -29,9 +30,9 @@ class Crfseg:
         ]
 
 
-def load(bundle: Bundle, device: str) -> Detector:
+def load(bundle: Bundle, runtime: Runtime) -> Detector:
     """The bundle's network, with a check of its direction unless it was trained on slaps turned every way."""
-    network = AuthorsRcnn(bundle, device) if bundle.recipe.get("authors_layout") else Rcnn(bundle, device)
+    network = AuthorsRcnn(bundle, runtime) if bundle.recipe.get("authors_layout") else Rcnn(bundle, runtime)
     if bundle.recipe["turn"] == 180:
         return network
-    return Crfseg(network, load_detector(device=device))
+    return Crfseg(network, LiteDetector(Bundle.read(BUNDLED), runtime))

@@ -8,6 +8,7 @@ from pathlib import Path
 from slapline.models.bundle import BUNDLED, Bundle
 from slapline.models.detector import Detector
 from slapline.models.lite.detector import LiteDetector
+from slapline.models.runtime import Runtime
 from slapline.results import InputError
 
 _NVIDIA_DEVICES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
@@ -29,21 +30,34 @@ def choose_device(device: str = "auto") -> str:
     return "cpu"
 
 
-def load_detector(model: str | Path | None = None, device: str = "auto") -> Detector:
-    """`model` is "crfseg-lite" (the default), "nfseg", or the path of a bundle.
-
-    "auto" keeps crfseg-lite off the GPU: in a single program, starting CUDA costs more than so small a model gains.
-    """
+def load_detector(model: str | Path | None = None, device: str = "auto", server: str | None = None) -> Detector:
+    """`model` is "crfseg-lite" (the default), "nfseg", or a bundle's path. `server` is that of a `Runtime`."""
     if model == "nfseg":
         peer: Detector = importlib.import_module("slapline.models.nfseg").load()
         return peer
-    bundle = Bundle.read(BUNDLED if model in (None, "crfseg-lite") else Path(str(model)))
-    return detector_of(bundle, "cpu" if (bundle.kind, device) == ("crfseg-lite", "auto") else choose_device(device))
+    bundle = _read(model)
+    return detector_of(bundle, device_for(bundle, device), server)
 
 
-def detector_of(bundle: Bundle, device: str) -> Detector:
+def uses_gpu(model: str | Path | None, device: str) -> bool:
+    """Whether `load_detector` would put the model on CUDA."""
+    return model != "nfseg" and device != "cpu" and device_for(_read(model), device) == "cuda"
+
+
+def device_for(bundle: Bundle, device: str) -> str:
+    """ "auto" keeps crfseg-lite off the GPU: starting CUDA costs more than so small a model gains."""
+    if (bundle.kind, device) == ("crfseg-lite", "auto"):
+        return "cpu"
+    return choose_device(device)
+
+
+def _read(model: str | Path | None) -> Bundle:
+    return Bundle.read(BUNDLED if model in (None, "crfseg-lite") else Path(str(model)))
+
+
+def detector_of(bundle: Bundle, device: str, server: str | None = None) -> Detector:
     """`device` is "cpu" or "cuda"."""
-    load: Callable[[Bundle, str], Detector] = LiteDetector
+    load: Callable[[Bundle, Runtime], Detector] = LiteDetector
     if bundle.kind in ("crfseg", "cfseg"):
         if not find_spec("detectron2"):
             raise InputError("bad_model", f"A {bundle.kind} model needs torch and Detectron2, which are not installed.")
@@ -51,7 +65,7 @@ def detector_of(bundle: Bundle, device: str) -> Detector:
     elif bundle.kind != "crfseg-lite":
         raise InputError("bad_model", f"This release of Slapline knows no model of kind {bundle.kind!r}.")
     try:
-        return load(bundle, device)
+        return load(bundle, Runtime(device, server))
     except InputError:
         raise
     except Exception as error:  # A bundle may hold anything, and each runtime has errors of its own.

@@ -1,4 +1,4 @@
-"""Runs tasks on all cores, or on threads that share a GPU."""
+"""Runs tasks on all cores. With a GPU, their processes feed one more that runs the networks."""
 
 import multiprocessing
 import os
@@ -7,8 +7,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
 
@@ -17,61 +18,79 @@ import cv2
 from slapline.formats.images import load_compiled_decoder
 from slapline.memory import keep_freed_memory
 from slapline.models.detector import Detector
-from slapline.models.loading import load_detector
-from slapline.models.sharing import SharedDetector
+from slapline.models.loading import load_detector, uses_gpu
+from slapline.models.network_server import serving
 from slapline.results import Reason
 from slapline.runner.plan import Task
 from slapline.runner.tasks import FileResults, Options, failed, run_task
 
 _WAITING_PER_JOB = 4
+_PROCESSES_PER_JOB_WITH_GPU = 2
+"""One keeps the core busy while the other waits for the GPU."""
 
 Work = Callable[[Task], list[FileResults]]
 Done = Iterator[tuple[Task, list[FileResults]]]
 
 
-def run_tasks(tasks: Iterable[Task], options: Options, model: str | None, device: str, jobs: int) -> Done:
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A run's model, in a form that can be sent to each process. The fields are `load_detector`'s arguments."""
+
+    source: str | None
+    device: str
+    server: str | None = None
+
+
+@contextmanager
+def opened_model(source: str | None, device: str) -> Iterator[Model]:
+    """The model, with a network server for as long as the block lasts if it runs on a GPU."""
+    if uses_gpu(source, device):
+        with serving(set_up=start_process) as server:
+            yield Model(source, "cuda", server)
+    else:
+        yield Model(source, device)
+
+
+@cache
+def cached_detector(model: Model) -> Detector:
+    """The model's detector, which each process loads once. Raises `InputError` if it cannot be had."""
+    return load_detector(model.source, model.device, model.server)
+
+
+def run_tasks(tasks: Iterable[Task], options: Options, model: Model, jobs: int) -> Done:
     """Each task with its results, in the order of the tasks."""
     cv2.setNumThreads(1)
     keep_freed_memory()
-    detector = cached_detector(model, device)
-    if detector.device == "cuda":
-        return _on_gpu(tasks, options, detector, jobs)
-    work = partial(_run_in_process, options=options, model=model, device=device)
+    if model.server:
+        jobs *= _PROCESSES_PER_JOB_WITH_GPU
+    work = partial(_run, options=options, model=model)
     tasks = iter(tasks)
     first = list(islice(tasks, jobs * _WAITING_PER_JOB))
     tasks, jobs = chain(first, tasks), min(jobs, len(first))
     if jobs <= 1:
         return ((task, work(task)) for task in tasks)
     # A forked process starts with the libraries, the model and the decoder already loaded.
+    cached_detector(model)
     if len(first) == jobs * _WAITING_PER_JOB:
         load_compiled_decoder()
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    return in_order(work, tasks, partial(ProcessPoolExecutor, jobs, context, _start_process), jobs)
+    return in_order(work, tasks, partial(ProcessPoolExecutor, jobs, context, start_process), jobs)
 
 
-@cache
-def cached_detector(model: str | None, device: str) -> Detector:
-    """The model, which each process loads once. Raises `InputError` if it cannot be had."""
-    return load_detector(model, device)
-
-
-def _run_in_process(task: Task, options: Options, model: str | None, device: str) -> list[FileResults]:
-    return _run(task, options, cached_detector(model, device))
-
-
-def _run(task: Task, options: Options, detector: Detector) -> list[FileResults]:
+def _run(task: Task, options: Options, model: Model) -> list[FileResults]:
+    detector = cached_detector(model)
     try:
         return run_task(task, options, detector)
     except OSError:
-        raise  # The output cannot be written, and that holds for every other file too.
+        raise  # The output cannot be written, or the network server is gone. That holds for every other file too.
     except Exception as error:
         if len(task) > 1:  # One file must not fail the subject's others.
-            return [results for planned in task for results in _run((planned,), options, detector)]
+            return [results for planned in task for results in _run((planned,), options, model)]
         return [failed(task[0], Reason("crashed", f"Slapline failed on this file: {error!r:.200}."))]
 
 
-def _start_process() -> None:
-    """Sets up a job's process, which leaves Ctrl-C to the parent and ends with it however that ends."""
+def start_process() -> None:
+    """Sets up a child process, which leaves Ctrl-C to the parent and ends with it however that ends."""
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -116,10 +135,3 @@ def _retry_alone(work: Work, task: Task, new_pool: Callable[[], Executor]) -> li
             if len(task) == 1:
                 return [failed(task[0], Reason("crashed", "The file crashed its process, or that ran out of memory."))]
     return [results for planned in task for results in _retry_alone(work, (planned,), new_pool)]
-
-
-def _on_gpu(tasks: Iterable[Task], options: Options, detector: Detector, jobs: int) -> Done:
-    """Runs tasks on threads, half of which wait for the GPU. Decoding, cropping and encoding release the GIL."""
-    with closing(SharedDetector(detector)) as shared:
-        work = partial(_run, options=options, detector=shared)
-        yield from in_order(work, tasks, partial(ThreadPoolExecutor, 2 * jobs), jobs)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slapline.geometry import MAX_ANGLE_ERROR, TOLERANCE, Box, Floats, wrap
+from slapline.models.backends import Network, on_cpu, on_torch
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detection
-from slapline.models.lite import runtimes
 from slapline.models.lite.proposals import Proposal, propose
 from slapline.models.lite.views import (
     ARRANGEMENT_FEATURES,
@@ -23,6 +23,7 @@ from slapline.models.lite.views import (
     close_up_zoom,
     corrected,
 )
+from slapline.models.runtime import Runtime
 from slapline.resampling import scale_of
 from slapline.slaps import STANDARD_PPI, Slap
 
@@ -88,10 +89,12 @@ class _Candidate:
 class LiteDetector:
     """The three networks of crfseg-lite, on the CPU or on CUDA."""
 
-    def __init__(self, bundle: Bundle, device: str) -> None:
-        load = runtimes.on_cuda if device == "cuda" else runtimes.on_cpu
-        self.name, self.device = bundle.name, device
-        self._proposal, self._finger, self._hand = (load(bundle, name) for name in ("proposal", "finger", "hand"))
+    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+        self.name, self.device = bundle.name, runtime.device
+        self._proposal = runtime.open(_load_network, bundle, "proposal")
+        self._finger = runtime.open(_load_network, bundle, "finger")
+        # This one is so small that a GPU would take longer.
+        self._hand = on_cpu(bundle, "hand")
 
     def detect(self, slaps: Sequence[Slap]) -> list[list[Detection]]:
         if len(slaps) > 1 and self.device == "cpu":
@@ -153,6 +156,16 @@ class LiteDetector:
                 second_opinion.update(zip(hand, labels, strict=False))
 
         return [[candidate.to_detection(second_opinion.get(candidate)) for candidate in hand] for hand in hands]
+
+
+def _load_network(bundle: Bundle, name: str, device: str) -> Network:
+    if device == "cpu":
+        return on_cpu(bundle, name)
+    from slapline.models.lite.networks import Networks  # It imports torch.
+
+    networks = Networks()
+    networks.load(bundle)
+    return on_torch(networks.get_submodule(name), device, bundle, name)
 
 
 def _correct(hand: list[_Candidate]) -> None:

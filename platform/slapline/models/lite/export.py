@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -51,8 +51,8 @@ def to_bundle(
     np.savez(weights, **arrays)
     networks = Networks().eval()
     networks.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-    for stem in (networks.proposal.fine[0], networks.finger.features[0]):
-        stem[0] = _FoldedStem(stem[0])
+    for stem in ("proposal.fine.0.0", "finger.features.0.0"):
+        networks.set_submodule(stem, _FoldedStem(cast(nn.Conv2d, networks.get_submodule(stem))))
 
     blanks = torch.zeros(3, *CLOSE_UP, dtype=torch.uint8)
     hand = (torch.zeros(1, 3, ARRANGEMENT_FEATURES), networks.finger(blanks)[-1][None], torch.ones(1, 3, 1))

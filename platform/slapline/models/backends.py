@@ -1,18 +1,23 @@
-"""Running a bundle's networks: on one core with ONNX Runtime, or on CUDA with torch."""
+"""Running a bundle's network: on one core with ONNX Runtime, or on CUDA with torch."""
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from slapline.models.bundle import Bundle
+
+if TYPE_CHECKING:
+    import torch
 
 Network = Callable[..., list[NDArray[Any]]]
 """Takes and gives arrays whose first axis is the batch."""
 
 
 def on_cpu(bundle: Bundle, name: str) -> Network:
+    """The bundle's ONNX graph of this name."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -25,21 +30,18 @@ def on_cpu(bundle: Bundle, name: str) -> Network:
     return lambda *inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def on_cuda(bundle: Bundle, name: str) -> Network:
-    import numpy as np
+def on_torch(module: "torch.nn.Module", device: str, bundle: Bundle, name: str) -> Network:
+    """A torch module. A batch that the device cannot hold is halved, and a single input goes to the bundle's graph."""
     import torch
 
-    from slapline.models.lite.networks import Networks
-
-    networks = Networks()
-    networks.load(bundle)
-    network = networks.get_submodule(name).eval().cuda()
+    module = module.eval().to(device)
 
     def run(*inputs: NDArray[Any]) -> list[NDArray[Any]]:
         try:
-            # TF32 would move boxes away from the CPU's.
+            # TF32 would move boxes by a pixel or more.
             with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                return [out.cpu().numpy() for out in network(*(torch.from_numpy(array).cuda() for array in inputs))]
+                outputs = module(*(torch.from_numpy(array).to(device) for array in inputs))
+                return [output.cpu().numpy() for output in outputs]
         except torch.OutOfMemoryError:
             pass
         torch.cuda.empty_cache()
