@@ -19,7 +19,7 @@ from slapline.store import bundled_model, objects
 from slapline.store.database import transaction
 from slapline.store.staging import staging
 from slapline.store.tables.accounts import Agency
-from slapline.store.tables.jobs import Job
+from slapline.store.tables.jobs import Job, Queue, Worker
 from slapline.store.tables.slaps import StoredSlap
 from slapline_workers import attempt
 from slapline_workers.worker import WorkLoop
@@ -251,6 +251,19 @@ def test_quality_is_scored_on_request_for_earlier_and_later_slaps(batch):
     scores = [finger["nfiq2"] for row in slaps_of(batch) for finger in slaps.record_of(row)["fingers"]]
     assert len(scores) == 8
     assert all(0 <= score <= 100 for score in scores)
+
+
+def test_scoring_is_shared_out_and_waits_behind_all_of_its_agencys_segmenting(batch):
+    send(batch, blanks(9))
+    work()
+    with transaction() as session:
+        backlog.add(session, batch, [row.id for row in slaps_of(batch)], "quality")
+    other = new_batch()
+    send(other, blanks(33, start=20))
+    send(batch, blanks(1, start=60))
+    worker = Worker(name="any", abilities=["nbis"])
+    claimed = [(job.kind, job.size) for job in iter(lambda: leases.claim(Queue.SEGMENT, worker), None)]
+    assert claimed == [("segment", 32), ("segment", 1), ("segment", 1), ("quality", 4), ("quality", 4), ("quality", 1)]
 
 
 def test_a_slap_under_the_agencys_least_quality_goes_to_review(batch):

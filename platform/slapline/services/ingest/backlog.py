@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from slapline.results import Status
 from slapline.services.work import jobs, serving
 from slapline.services.work.leases import Lease
+from slapline.store import bulk
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.jobs import Job, JobState, Queue
@@ -17,7 +18,7 @@ from slapline.store.tables.slaps import StoredSlap
 Kind = Literal["segment", "quality"]
 
 # Large enough to spread a job's commits thin, small enough that another agency's turn comes within a second or two.
-CHUNK = {"segment": 32, "quality": 8}
+CHUNK = {"segment": 32, "quality": 4}
 LONG_BACKLOG = 256
 """Once a batch has so many slaps waiting, its segment jobs are twice as large."""
 
@@ -26,34 +27,47 @@ def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -
     """A job id for each of `count` slaps.
 
     The batch's last job is topped up while no worker has it. So a lone slap starts at once, and slaps that arrive
-    one by one at busy workers still share their jobs.
+    one by one at busy workers still share their jobs. NFIQ 2 takes far longer than segmenting, so its jobs are late.
     """
     if not count:
         return []
-    ids: list[int] = []
+    is_quality = kind == "quality"
     most = CHUNK[kind]
-    if kind == "segment" and session.get_one(Batch, batch.id).pending >= LONG_BACKLOG:
+    if not is_quality and session.get_one(Batch, batch.id).pending >= LONG_BACKLOG:
         most *= 2
-    state = jobs.waiting_state(batch.id)
-    last = select(Job.id).where(Job.batch_id == batch.id, Job.state == state, Job.queue == Queue.SEGMENT)
+    ids = _top_up(session, batch, kind, count, most)
+    if len(ids) == count:
+        return ids
+    sizes = [min(most, count - start) for start in range(len(ids), count, most)]
+    needs = ["nbis"] if is_quality else _model_needs(session, batch)
+    added = jobs.enqueue_many(
+        session, kind, sizes, agency_id=batch.agency_id, batch_id=batch.id, needs=needs, late=is_quality
+    )
+    return ids + [job_id for job_id, size in zip(added, sizes, strict=True) for _ in range(size)]
+
+
+def _top_up(session: Session, batch: Batch, kind: Kind, count: int, most: int) -> list[int]:
+    """The id of the batch's last waiting job, once for each of up to `count` slaps that it has room for."""
+    waiting = select(Job.id).where(
+        Job.batch_id == batch.id,
+        Job.state == jobs.waiting_state(batch.id),
+        Job.queue == Queue.SEGMENT,
+        jobs.in_lane(late=kind == "quality"),
+    )
     roomy = select(Job).where(
-        Job.id == last.order_by(Job.turn.desc()).limit(1).scalar_subquery(),
+        Job.id == waiting.order_by(Job.turn.desc()).limit(1).scalar_subquery(),
         Job.state.in_((JobState.QUEUED, JobState.PAUSED)),
         Job.kind == kind,
         Job.size < most,
         Job.error.is_(None),
     )
-    if job := session.scalar(roomy.with_for_update(skip_locked=True).execution_options(populate_existing=True)):
-        ids += [job.id] * min(count, most - job.size)
-        job.size += len(ids)
-        jobs.wake_on_commit(session, Queue.SEGMENT)
-    while size := min(count - len(ids), most):
-        needs = ["nbis"] if kind == "quality" else _model_needs(session, batch)
-        job = jobs.enqueue(
-            session, kind, Queue.SEGMENT, agency_id=batch.agency_id, batch_id=batch.id, needs=needs, size=size
-        )
-        ids += [job.id] * size
-    return ids
+    job = session.scalar(roomy.with_for_update(skip_locked=True).execution_options(populate_existing=True))
+    if job is None:
+        return []
+    taken = min(count, most - job.size)
+    job.size += taken
+    jobs.wake_on_commit(session, Queue.SEGMENT)
+    return [job.id] * taken
 
 
 def _model_needs(session: Session, batch: Batch) -> list[str]:
@@ -80,9 +94,7 @@ def _forget_failures(session: Session, slap_ids: Sequence[int]) -> None:
 
 
 def _hand_over(session: Session, job_of_slap: dict[int, int]) -> None:
-    for job_id in dict.fromkeys(job_of_slap.values()):
-        ids = [slap_id for slap_id, its_job in job_of_slap.items() if its_job == job_id]
-        session.execute(update(StoredSlap).where(StoredSlap.id.in_(ids)).values(job_id=job_id))
+    bulk.update(session, StoredSlap, [{"id": slap_id, "job_id": job_id} for slap_id, job_id in job_of_slap.items()])
 
 
 def owed(session: Session, job: Job) -> Sequence[StoredSlap]:

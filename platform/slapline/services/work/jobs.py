@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, event, func, insert, select, update
+from sqlalchemy import ColumnElement, case, event, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from slapline.services.work import fleet
@@ -15,6 +15,8 @@ from slapline.store.tables.jobs import UNFINISHED, Job, JobState, Queue, Worker
 
 WAITING_STATE = case((Batch.state == BatchState.PAUSED, JobState.PAUSED.value), else_=JobState.QUEUED.value)
 _TO_WAKE = "queues_to_wake"
+_FIRST_LATE_TURN = 1 << 60
+"""Beyond any turn that other jobs reach."""
 
 
 def enqueue(
@@ -47,20 +49,52 @@ def enqueue(
     return session.scalars(added.returning(Job)).one()
 
 
+def enqueue_many(
+    session: Session,
+    kind: str,
+    sizes: Sequence[int],
+    *,
+    agency_id: int,
+    batch_id: int | None = None,
+    needs: Sequence[str] = (),
+    late: bool = False,
+) -> list[int]:
+    """Add a job of each size to the segment queue, in turns that follow each other, and give their ids.
+
+    `late` jobs wait until their agency has no other job in that queue.
+    """
+    if not sizes:
+        return []
+    state = waiting_state(batch_id) if batch_id else literal(JobState.QUEUED.value)
+    first, waiting = session.execute(select(_next_turn(Queue.SEGMENT, agency_id, batch_id, late=late), state)).one()
+    common = {"kind": kind, "queue": Queue.SEGMENT, "payload": {}, "agency_id": agency_id, "batch_id": batch_id}
+    rows = [
+        common | {"needs": list(needs), "state": waiting, "size": size, "turn": turn}
+        for turn, size in enumerate(sizes, first)
+    ]
+    wake_on_commit(session, Queue.SEGMENT, len(rows))
+    return list(session.scalars(insert(Job).returning(Job.id, sort_by_parameter_order=True), rows))
+
+
 def first_turn(queue: Queue, agency_id: int) -> ColumnElement[int]:
     """The turn that is level with the head of the agency's line."""
     return _next_turn(queue, agency_id, None)
 
 
-def _next_turn(queue: Queue, agency_id: int, batch_id: int | None) -> ColumnElement[int]:
+def in_lane(*, late: bool) -> ColumnElement[bool]:
+    """The condition that a job is one of the late ones, or one of the others."""
+    return Job.turn >= _FIRST_LATE_TURN if late else Job.turn < _FIRST_LATE_TURN
+
+
+def _next_turn(queue: Queue, agency_id: int, batch_id: int | None, *, late: bool = False) -> ColumnElement[int]:
     """Behind its own batch's jobs, but level with the head of the agency's line, so that batches alternate."""
-    queued = (Job.queue == queue, Job.state == JobState.QUEUED)
-    head = select(func.min(Job.turn)).where(*queued, Job.agency_id == agency_id).scalar_subquery()
+    lowest = _FIRST_LATE_TURN if late else 0
+    rivals = (Job.queue == queue, in_lane(late=late))
+    head = select(func.min(Job.turn)).where(*rivals, Job.state == JobState.QUEUED, Job.agency_id == agency_id)
     if batch_id is None:
-        return func.coalesce(head, 0)
-    waiting = (Job.batch_id == batch_id, Job.state == waiting_state(batch_id), Job.queue == queue)
-    last = select(func.max(Job.turn)).where(*waiting).scalar_subquery()
-    return func.greatest(head, last + 1, 0)
+        return func.coalesce(head.scalar_subquery(), lowest)
+    last = select(func.max(Job.turn)).where(*rivals, Job.state == waiting_state(batch_id), Job.batch_id == batch_id)
+    return func.greatest(head.scalar_subquery(), last.scalar_subquery() + 1, lowest)
 
 
 def waiting_state(batch_id: Any) -> ColumnElement[str]:
@@ -69,8 +103,8 @@ def waiting_state(batch_id: Any) -> ColumnElement[str]:
     return func.coalesce(state, JobState.QUEUED.value)
 
 
-def wake_on_commit(session: Session, queue: Queue) -> None:
-    session.info.setdefault(_TO_WAKE, Counter())[queue] += 1
+def wake_on_commit(session: Session, queue: Queue, workers: int = 1) -> None:
+    session.info.setdefault(_TO_WAKE, Counter())[queue] += workers
 
 
 @event.listens_for(Session, "after_commit")
