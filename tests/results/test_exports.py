@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import datetime
+from unittest.mock import Mock
 
 import nistitl
 import numpy as np
@@ -17,15 +19,17 @@ from sqlalchemy import func, update
 
 from slapline.fingers import Finger, Hand
 from slapline.geometry import Box
+from slapline.output.writer import EncodedCrop, Writer
 from slapline.services.accounts import agencies
-from slapline.services.results import corrections, exports, packing, slaps
+from slapline.services.results import corrections, export_chunks, exports, packing, slaps
 from slapline.services.work import leases
 from slapline.store import collection
 from slapline.store.database import transaction
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export
-from slapline.store.tables.jobs import Job
-from tests.batches.filling import assert_tidy, lose, send, slaps_of, work
+from slapline.store.tables.jobs import Job, Queue, Worker
+from slapline_workers.attempt import attempt
+from tests.batches.filling import assert_tidy, lose, send, slaps_of, stored_keys, work
 from tests.formats.samples import fields_of, iso_2011, items, type_4, type_14
 from tests.formats.samples import transaction as an2
 from tests.results.planting import (
@@ -191,17 +195,64 @@ def test_export_in_parts_survives_a_killed_worker(batch, examiner, monkeypatch, 
     assert parts == [["0.png", "1.png"], ["2.png", "card.an2", "card.an2"], ["last.png"]]
 
 
+@pytest.mark.parametrize("crops", ["wsq", "jp2", "iso"])
+def test_segment_workers_encode_the_crops_and_the_zip_is_the_same(batch, examiner, monkeypatch, crops):
+    pytest.importorskip("nbis")
+    *_, corrected, _ = plant(batch, {f"{number}.png": SURE for number in range(4)})
+    monkeypatch.setitem(export_chunks.CHUNK_SLAPS, crops, 1)
+    monkeypatch.setattr("slapline.output.writer.nfiq2", lambda crop, ppi: int(crop.mean()) % 100)
+    monkeypatch.setattr("slapline.output.writer.datetime", Mock(now=lambda zone: datetime(2026, 1, 1, tzinfo=zone)))
+    pack, encode, own_work = packing.pack, Writer.encode, []
+
+    def pack_with_help(*arguments):
+        for _ in range(2):  # No worker comes to the last chunk.
+            worker = Worker(name="any", abilities=["nbis"])
+            attempt(leases.Lease(leases.claim(Queue.SEGMENT, worker), worker))
+        corrections.correct(examiner.caller, corrected, 1, Hand.RIGHT, FINGERS[:1])
+        monkeypatch.setattr(Writer, "encode", counting)
+        return pack(*arguments)
+
+    def counting(writer, crop, *arguments):
+        own_work.append(not isinstance(crop, EncodedCrop))
+        return encode(writer, crop, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(packing, "pack", pack_with_help)
+        [shared] = exported(examiner, batch, crops=crops)
+    each = len(FINGERS)
+    assert own_work == [True] * each + [False] * each + [True] * (1 + each)
+    [alone] = exported(examiner, batch, crops=crops)
+    assert {name: shared.read(name) for name in shared.namelist()} == {
+        name: alone.read(name) for name in alone.namelist()
+    }
+    assert work("segment") == 0
+    assert_tidy()
+
+
+def test_removing_an_export_removes_the_crops_that_were_encoded_for_it(batch, examiner, monkeypatch):
+    plant(batch, {f"{number}.png": SURE for number in range(3)})
+    monkeypatch.setitem(export_chunks.CHUNK_SLAPS, "wsq", 1)
+    export_id = ask(examiner, batch, crops="wsq")
+    with transaction() as session:
+        packing.share_out(session, session.get(Export, export_id))
+    work("segment")
+    assert sum("/exports/" in key for key in stored_keys()) == 2
+    examiner.delete(f"/api/v1/exports/{export_id}")
+    assert_tidy()
+    assert not any("/exports/" in key for key in stored_keys())
+
+
 def test_correction_while_the_export_reads(batch, examiner, monkeypatch):
     [slap_id] = plant(batch, {"a.png": doubtful()})
-    crops = slaps.crops
+    crops_of = slaps.crops_of
 
-    def overtaken(row):
-        if row.revision == 1:
-            corrections.correct(examiner.caller, slap_id, 1, Hand.RIGHT, FINGERS[:1])
-            collection.collect()
-        return crops(row)
+    def overtaken(rows):
+        monkeypatch.setattr(slaps, "crops_of", crops_of)
+        corrections.correct(examiner.caller, slap_id, 1, Hand.RIGHT, FINGERS[:1])
+        collection.collect()
+        return crops_of(rows)
 
-    monkeypatch.setattr(slaps, "crops", overtaken)
+    monkeypatch.setattr(slaps, "crops_of", overtaken)
     [archive] = exported(examiner, batch)
     assert [name for name in archive.namelist() if "/" in name] == ["crops/a_02.png"]
 

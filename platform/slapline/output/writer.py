@@ -21,8 +21,18 @@ from slapline.results import Status
 from slapline.segmentation.crop import positive
 from slapline.slaps import STANDARD_PPI
 
-Crop = Grey | bytes
-"""A finger's pixels, or the PNG file of them that a server keeps."""
+
+@dataclass(frozen=True, slots=True)
+class EncodedCrop:
+    """What `Writer.encode` has made of a crop elsewhere."""
+
+    data: bytes
+    added_fields: Record
+    """What that added to the finger's entry."""
+
+
+Crop = Grey | bytes | EncodedCrop
+"""A finger's pixels, the PNG file of them that a server keeps, or the finished file."""
 
 
 def require_encoders(options: OutputOptions) -> None:
@@ -48,7 +58,7 @@ class Writer:
             finger["crop"] = None
             if self.options.crops is not CropFormat.NONE:
                 finger["crop"] = folder + paths.crop_path(stem, record["part"], finger["position"], self.options.crops)
-                self.put(finger["crop"], self._encode(crops[finger["position"]], record["ppi"] or STANDARD_PPI, finger))
+                self.put(finger["crop"], self.encode(crops[finger["position"]], record["ppi"] or STANDARD_PPI, finger))
 
     def write_overlay(self, stem: str, record: Record, pixels: Grey) -> None:
         """Draws a slap's boxes on its pixels, and puts the picture's path into its record."""
@@ -65,7 +75,11 @@ class Writer:
         self.put(path, data)
         return path
 
-    def _encode(self, crop: Crop, ppi: float, finger: Record) -> bytes:
+    def encode(self, crop: Crop, ppi: float, finger: Record) -> bytes:
+        """A crop as a file in the output's format. The finger's entry may gain its NFIQ 2 score."""
+        if isinstance(crop, EncodedCrop):
+            finger.update(crop.added_fields)
+            return crop.data
         if isinstance(crop, bytes):
             if self.options.crops is CropFormat.PNG:
                 return crop

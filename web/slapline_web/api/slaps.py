@@ -125,10 +125,11 @@ def bundle(ids: list[int], crops: bool) -> Response:
     if crops:
         audit.record_each(db(), audit.Action.VIEW, caller(), [f"slap:{row.id}" for row in rows])
     commit_early()
+    pngs = slaps.crops_of(rows) if crops else {}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for row in rows:
             archive.writestr(f"{row.id}.json", json.dumps(_record(row)))
-            for position, png in (slaps.crops(row) if crops else {}).items():
+            for position, png in pngs.get(row.id, {}).items():
                 archive.writestr(f"{row.id}/{position}.png", png)
     return Response(packed.getvalue(), mimetype="application/zip")

@@ -6,16 +6,20 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from slapline.results import InputError
+from slapline.results import InputError, Reason
 from slapline.services.accounts import audit
 from slapline.services.accounts.callers import Caller
 from slapline.services.errors import NotFoundError
-from slapline.services.ingest import batches, quota
+from slapline.services.ingest import batches, progress, quota
+from slapline.services.results import export_chunks
 from slapline.services.results.slaps import Filter
+from slapline.services.webhooks import events
+from slapline.services.webhooks.events import EventType
 from slapline.services.work import jobs
+from slapline.services.work.leases import Postponed
 from slapline.settings import settings
 from slapline.store.paging import newest_first
 from slapline.store.staging import discard
@@ -26,6 +30,7 @@ from slapline.store.tables.transfers import ExportBucket
 
 CROPS = {"png": "PNG", "wsq": "WSQ", "jp2": "JPEG 2000", "iso": "ISO/IEC 19794-4", "none": "No crops"}
 KEPT = timedelta(days=7)
+_WAIT_SECONDS = 3
 
 
 class State(StrEnum):
@@ -64,7 +69,7 @@ def create(
     )
     session.add(export)
     session.flush()
-    queue_part(session, export)
+    _queue_part(session, export)
     detail: dict[str, Any] = {
         "batch": batch_id,
         "crops": crops,
@@ -75,7 +80,41 @@ def create(
     return export
 
 
-def require_room(session: Session, agency_id: int) -> None:
+def begin(session: Session, export: Export) -> None:
+    """Note that the first part is about to be written. Raises `Postponed` while the export has to wait for slaps."""
+    its_batch = progress.of(session, [export.batch])[export.batch_id]
+    if not export.at_once and not its_batch.finished:
+        if its_batch.phase is progress.Phase.INCOMPLETE:
+            raise Postponed("Announced files have not arrived. Send them, or close the batch.", _WAIT_SECONDS)
+        raise Postponed("Some slaps of its batch have no result yet.", _WAIT_SECONDS)
+    _require_room(session, export.agency_id)
+    export.begun_at = session.scalar(select(func.now()))
+
+
+def add_part(session: Session, part: ExportPart, resume_after: int | None) -> bool:
+    """Add a zip, and queue the next from the slap after `resume_after`, if any. False if the export has gone."""
+    export = session.get(Export, part.export_id, with_for_update={"of": Export})
+    if export is None:
+        return False
+    export_chunks.drop(session, [export.id])
+    session.add(part)
+    if resume_after is None:
+        export.finished_at, export.job = func.now(), None
+        ready = {"export_id": export.id, "batch_id": export.batch_id, "parts": part.number}
+        events.announce(session, export.agency_id, EventType.EXPORT_READY, **ready)
+    else:
+        export.last_slap_id = resume_after
+        _queue_part(session, export)
+    return True
+
+
+def fail(session: Session, export_id: int, reason: Reason) -> None:
+    failed = update(Export).where(Export.id == export_id)
+    session.execute(failed.values(error=reason.message, finished_at=func.now(), job_id=None))
+    export_chunks.drop(session, [export_id])
+
+
+def _require_room(session: Session, agency_id: int) -> None:
     """Exports have a quota's worth of room of their own, so that an agency that is full can still get its slaps out."""
     stored = select(func.sum(ExportPart.size)).join(Export).where(Export.agency_id == agency_id).scalar_subquery()
     if session.scalar(
@@ -84,7 +123,7 @@ def require_room(session: Session, agency_id: int) -> None:
         raise InputError(quota.OVER_QUOTA, "The agency's exports are as large as its storage quota. Remove some first.")
 
 
-def queue_part(session: Session, export: Export) -> None:
+def _queue_part(session: Session, export: Export) -> None:
     """A job for each part lets other work in between, and a killed worker loses only the part in hand."""
     export.job = jobs.enqueue(session, "export", Queue.CHORES, {"export": export.id}, agency_id=export.agency_id)
 
@@ -131,6 +170,7 @@ def remove(session: Session, which: ColumnElement[bool]) -> int:
     chosen = session.scalars(select(Export.id).where(which).order_by(Export.id).with_for_update()).all()
     if not chosen:
         return 0
+    export_chunks.drop(session, chosen)
     # A worker that is about to add a part locks the export, and so either came first or finds it gone.
     discard(session, session.scalars(select(ExportPart.key).where(ExportPart.export_id.in_(chosen))).all())
     session.execute(delete(Export).where(Export.id.in_(chosen)))

@@ -7,22 +7,25 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
 
 from slapline.formats.records import Record
 from slapline.output.codes import true_code
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.paths import Stems
 from slapline.output.tables import write_tables
-from slapline.output.writer import Writer, require_encoders
+from slapline.output.writer import Crop, Writer, require_encoders
 from slapline.results import InputError, Status
-from slapline.services.results import slaps, tenprint_output, tenprints
+from slapline.services.results import export_chunks, slaps, tenprint_output, tenprints
+from slapline.services.results.export_chunks import SharedCrops
 from slapline.services.results.tenprints import WholeTenprint
 from slapline.store import objects
 from slapline.store.database import transaction
@@ -38,7 +41,7 @@ UNREVIEWED = "unreviewed/"
 _PAGE = 64
 _READERS = 4
 
-_Cropped = tuple[StoredSlap, dict[int, bytes]]
+_Cropped = tuple[StoredSlap, Mapping[int, Crop]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,18 +51,28 @@ class Packed:
     """The id of the part's last slap, or None if no slap follows it."""
 
 
+def options_of(session: Session, export: Export) -> OutputOptions:
+    sender = tenprint_output.sender_of(session.get_one(Agency, export.agency_id))
+    crops = CropFormat(export.crops)
+    return OutputOptions(crops, transactions=export.transactions, type_14=export.type_14, sender=sender)
+
+
+def share_out(session: Session, export: Export) -> None:
+    """Have other workers help with the crops of the export's next part, if their format is slow to encode."""
+    if export_chunks.is_worth_sharing(CropFormat(export.crops)):
+        following = select(StoredSlap.id).where(_following(session, export)).order_by(StoredSlap.id)
+        export_chunks.share_out(session, export, session.scalars(following.limit(PART_SLAPS)).all())
+
+
 def pack(export: Export, file: BinaryIO, check: Callable[[], None]) -> Packed:
     """Write the export's next part, which ends between two files. `check` is called often, and may raise."""
     with transaction() as session:
-        sender = tenprint_output.sender_of(session.get_one(Agency, export.agency_id))
-    options = OutputOptions(
-        CropFormat(export.crops), transactions=export.transactions, type_14=export.type_14, sender=sender
-    )
+        options = options_of(session, export)
     require_encoders(options)
     resume_after = None
     with zipfile.ZipFile(file, "w") as archive:
         part = _Part(Writer(archive.writestr, options, UNREVIEWED), export.batch.ppi)
-        for _, of_one_file in groupby(_slaps(export), key=lambda found: found[0].file_id):
+        for _, of_one_file in groupby(_slaps(export, check), key=lambda found: found[0].file_id):
             check()
             if len(part.records) >= PART_SLAPS or file.tell() >= PART_BYTES:
                 resume_after = part.records[-1]["id"]
@@ -138,31 +151,51 @@ def _tenprints(ids: Sequence[int]) -> list[WholeTenprint]:
         return tenprints.load(session, ids)
 
 
-def _read(*which: ColumnElement[bool], limit: int | None = None) -> Sequence[StoredSlap]:
-    with transaction() as session:
-        return session.scalars(select(StoredSlap).where(*which).order_by(StoredSlap.id).limit(limit)).all()
+def _following(session: Session, export: Export) -> ColumnElement[bool]:
+    """The condition that a slap belongs in the export, after its parts so far."""
+    rest = rows_after(session, StoredSlap, export.batch_id, export.last_slap_id)
+    return rest & StoredSlap.status.is_not(None) & slaps.Filter(**export.filter).clause()
 
 
-def _slaps(export: Export) -> Iterator[_Cropped]:
+def _read(*which: ColumnElement[bool]) -> Sequence[StoredSlap]:
     with transaction() as session:
-        chosen = (rows_after(session, StoredSlap, export.batch_id, export.last_slap_id), StoredSlap.status.is_not(None))
-    which, after = slaps.Filter(**export.filter).clause(), export.last_slap_id
+        return session.scalars(select(StoredSlap).where(*which).order_by(StoredSlap.id).limit(_PAGE)).all()
+
+
+def _slaps(export: Export, check: Callable[[], None]) -> Iterator[_Cropped]:
+    """The slaps that are still to be written, with their crops."""
+    with transaction() as session:
+        following = _following(session, export)
+    shared = SharedCrops(export, check)
+    after = export.last_slap_id
     with ThreadPoolExecutor(_READERS) as pool:
-        while rows := _read(*chosen, which, StoredSlap.id > after, limit=_PAGE):
-            yield from filter(None, pool.map(lambda row: _with_crops(row, which, export.crops), rows))
+        while rows := _read(following, StoredSlap.id > after):
+            crops: dict[int, Mapping[int, Crop] | None] = {}
+            for row in rows:
+                crops[row.id] = {} if export.crops == CropFormat.NONE else shared.get(row)
+            to_fetch = [row for row in rows if crops[row.id] is None]
+            with suppress(objects.MissingObject):  # Each is then asked for alone.
+                for fetched in pool.map(slaps.crops_of, batched(to_fetch, _PAGE // _READERS)):
+                    crops |= fetched
+            for row in rows:
+                its_crops = crops[row.id]
+                if its_crops is not None:
+                    yield row, its_crops
+                elif current := _with_crops(row, following):
+                    yield current
             after = rows[-1].id
 
 
-def _with_crops(row: StoredSlap, which: ColumnElement[bool], kind: str) -> _Cropped | None:
+def _with_crops(row: StoredSlap, following: ColumnElement[bool]) -> _Cropped | None:
+    """The slap as it is now, with its crops. None if it no longer belongs in the export."""
     try:
-        crops = {} if kind == "none" else slaps.crops(row)
+        return row, slaps.crops(row)
     except objects.MissingObject:
         # It was corrected or deleted a moment ago, or else the store has lost its crops.
-        fresh = _read(StoredSlap.id == row.id, which)
+        fresh = _read(StoredSlap.id == row.id, following)
         if fresh and fresh[0].crops_key == row.crops_key:
             raise _lost(row) from None
-        return _with_crops(fresh[0], which, kind) if fresh else None
-    return row, crops
+        return _with_crops(fresh[0], following) if fresh else None
 
 
 def _lost(row: StoredSlap) -> InputError:

@@ -220,6 +220,17 @@ def crop(row: StoredSlap, position: int) -> bytes:
 
 
 def crops(row: StoredSlap) -> dict[int, bytes]:
-    """Each position's PNG, in one request to the store."""
-    packed = objects.get(row.crops_key) if row.crops_key and row.fingers else b""
-    return {each.position: packed[each.crop_start : each.crop_start + each.crop_size] for each in row.fingers}
+    """Each position's PNG."""
+    return crops_of([row])[row.id]
+
+
+def crops_of(rows: Sequence[StoredSlap]) -> dict[int, dict[int, bytes]]:
+    """Each slap's `crops`, by its id. Slaps that one job has segmented take one request to the store together."""
+    stored = objects.get_many(row.crops_key for row in rows if row.crops_key and row.fingers)
+    found = {}
+    for row in rows:
+        content = stored.get(row.crops_key or "", b"")
+        found[row.id] = {
+            each.position: content[each.crop_start : each.crop_start + each.crop_size] for each in row.fingers
+        }
+    return found

@@ -26,6 +26,19 @@ class ExportPart(Base):
     failed: Mapped[int]
 
 
+class ExportChunk(Base):
+    """Some slaps of the zip that is being written, whose crops another worker encodes."""
+
+    __tablename__ = "export_chunks"
+
+    id: Mapped[Id]
+    export_id: Mapped[int] = mapped_column(ForeignKey("exports.id", ondelete="CASCADE"), index=True)
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    slap_ids: Mapped[list[int]]
+    key: Mapped[ObjectKey | None]
+    """The encoded crops, once the job is done."""
+
+
 class Export(Base):
     __tablename__ = "exports"
     __table_args__ = (Index(None, "agency_id", "id"),)
