@@ -138,3 +138,4 @@ def test_an_export_holds_only_the_callers_own_agency(app, admin, agency_id, batc
     assert [event["action"] for event in ok(admin.get("audit?action=export"))["items"]] == ["export"] * 2
     empty = site.signed_in(app, site.new_agency(), "agency_admin")
     assert refusal(empty.get("/api/v1/annotations")) == "no_annotations"
+    assert refusal(theirs.get("/api/v1/annotations?bach=1")) == "invalid_request"

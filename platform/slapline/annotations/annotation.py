@@ -78,11 +78,11 @@ class Annotation:
 
     @classmethod
     def from_json(cls, file: str, entry: Any) -> Self:
-        """An entry with a hand and no list of fingers says that the whole hand is in the image."""
+        """Read an entry of labels.json. One with a hand and no list of fingers stands for the whole hand."""
         try:
-            listed: Any = (
-                entry["fingers"] if "fingers" in entry else [{"position": p} for p in Hand(entry["hand"]).positions]
-            )
+            if "fingers" not in entry:
+                entry = entry | {"fingers": [{"position": position} for position in Hand(entry["hand"]).positions]}
+            listed = entry["fingers"]
             boxed = [finger for finger in listed if finger.keys() & {"cx", "cy", "width", "height", "angle"}]
             subject, age_group, capture = (None if entry.get(key) in (None, "") else str(entry[key]) for key in _TEXTS)
             return cls(

@@ -23,6 +23,7 @@ from slapline.geometry import Box, wrap
 from slapline.positions import FINGERS, position_name
 
 _XYWHA_ABS = 4
+"""Detectron2's `BoxMode` of a rotated box."""
 
 
 def is_coco(data: bytes) -> bool:

@@ -10,7 +10,10 @@ from dataclasses import replace
 from slapline.fingers import Finger, Hand
 from slapline.geometry import Box, mean_angle, wrap
 
-_STEEPEST_ROW = 45
+_SIDEWAYS = 45
+"""Degrees of `slant` beyond which a box that is wider than long lies on its side."""
+_BACKWARDS = 100
+"""Degrees of `slant` that no arch of fingertips explains."""
 
 
 def slant(box: Box, fingers: Sequence[Finger]) -> float | None:
@@ -47,5 +50,7 @@ def towards_tip(box: Box, fingers: Sequence[Finger]) -> Box:
 def misdirected(fingers: Sequence[Finger]) -> bool:
     """Whether the boxes point backwards or sideways. A true row of fingertips is arched, but never that far."""
     slants = [abs(slant(finger.box, fingers) or 0) for finger in fingers]
-    sideways = all(f.box.width > f.box.height and s > _STEEPEST_ROW for f, s in zip(fingers, slants, strict=True))
-    return bool(fingers) and (sideways or max(slants) > 2 * _STEEPEST_ROW + 10)
+    if not slants:
+        return False
+    all_wide = all(finger.box.width > finger.box.height for finger in fingers)
+    return (all_wide and min(slants) > _SIDEWAYS) or max(slants) > _BACKWARDS

@@ -26,6 +26,7 @@ FORMATS = {"slapline": native, "coco": coco, "yolo": yolo, "voc": voc, "slapseg"
 annotations, each with its image's width and height, into text by file name."""
 
 _MANIFEST = "manifest.csv"
+_FAULTS_SHOWN = 10
 
 
 def read_annotations(
@@ -61,11 +62,13 @@ def read_annotations(
 
 
 def read_folder(root: Path, format: str | None = None, manifest: Path | None = None) -> AnnotatedFolder:
-    """All of a folder or nothing, since a score on what happened to be readable would mislead."""
-    annotations, reasons = read_annotations(root, format, manifest)
-    if reasons:
-        more = [f"... and {len(reasons) - 10} more."] if len(reasons) > 10 else []
-        raise InputError(reasons[0].code, "\n".join([*(reason.message for reason in reasons[:10]), *more]))
+    """The annotated slaps under `root`. Any fault is raised, since a score on the readable ones would mislead."""
+    annotations, faults = read_annotations(root, format, manifest)
+    if faults:
+        lines = [fault.message for fault in faults[:_FAULTS_SHOWN]]
+        if len(faults) > _FAULTS_SHOWN:
+            lines.append(f"... and {len(faults) - _FAULTS_SHOWN} more.")
+        raise InputError(faults[0].code, "\n".join(lines))
     return AnnotatedFolder(root, annotations)
 
 

@@ -23,7 +23,7 @@ _RAW = re.compile(r"(\d+)x(\d+)[^/]*\.gray$")
 
 
 def decode_file(file: str, data: bytes) -> tuple[Grey, float | None]:
-    """Also reads SlapSeg III's .gray files, which are bare pixels with their size in the name."""
+    """An image's pixels and resolution. SlapSeg III's .gray files are bare pixels, with their size in the name."""
     if not (size := _RAW.search(file)):
         return decode_image(data)
     width, height = int(size[1]), int(size[2])
@@ -42,7 +42,7 @@ def read_image(root: Path, file: str) -> tuple[Grey, float | None]:
 
 @dataclass(frozen=True, slots=True)
 class AnnotatedFolder(Sequence[AnnotatedSlap]):
-    """Reads an image only when it is asked for."""
+    """A sequence of annotated slaps, which reads an image only when it is asked for."""
 
     root: Path
     annotations: Sequence[Annotation]

@@ -17,12 +17,15 @@ from slapline.geometry import Box
 
 _COLUMNS = ("filename", "frgp", "tlx", "tly", "trx", "try", "blx", "bly", "brx", "bry", "theta")
 _CORNERS = ("tlx", "tly", "trx", "try", "brx", "bry", "blx", "bly")
+_HEADER_BYTES = 4096
 _ABSENT = ("NA", "N/A", "#N/A", "")
 _NIST_NAME = re.compile(r"(?P<subject>\d+)_[^_]+_(?P<ppi>500|1000)_1[345]_\d+x\d+.*")
 
 
 def sources(tree: Tree) -> list[str]:
-    return [file for file in tree.ending(".csv") if b"tlx" in tree.read(file)[:4096].replace(b"\0", b"").lower()]
+    return [
+        file for file in tree.ending(".csv") if b"tlx" in tree.read(file)[:_HEADER_BYTES].replace(b"\0", b"").lower()
+    ]
 
 
 def read(tree: Tree, source: str) -> Iterator[Entry]:

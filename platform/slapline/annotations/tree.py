@@ -31,6 +31,8 @@ _ANNOTATION_FOLDER = re.compile(r"annotations?|labels?|xmls?", re.IGNORECASE)
 
 
 class Tree:
+    """The names of a folder's files, and a function that reads one. They may lie on disk or in the object store."""
+
     def __init__(self, files: Sequence[str], read: Callable[[str], bytes]) -> None:
         self.files, self.read = files, read
         self.images = [file for file in self.files if PurePosixPath(file).suffix.lower() not in _NOT_IMAGES]

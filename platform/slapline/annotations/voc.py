@@ -41,22 +41,21 @@ def _annotation(tree: Tree, source: str, image: str) -> Annotation:
         raise ValueError("it is not a Pascal VOC file")
     objects = document.findall("object")
     fingers = [Finger(position_of(each.findtext("name")), _box(each)) for each in objects]
-    tipless = [each.find("robndbox") is not None and each.find("robndbox/tip") is None for each in objects]
-    directed = [
-        replace(finger, box=replace(finger.box, angle=wrap(finger.box.angle + 180)))
-        if unsure and abs(slant(finger.box, fingers) or finger.box.angle) > 90
-        else finger
-        for finger, unsure in zip(fingers, tipless, strict=True)
-    ]
+    directed = []
+    for finger, each in zip(fingers, objects, strict=True):
+        box = finger.box
+        lacks_tip = each.find("robndbox") is not None and each.find("robndbox/tip") is None
+        if lacks_tip and abs(slant(box, fingers) or box.angle) > 90:
+            box = replace(box, angle=wrap(box.angle + 180))
+        directed.append(Finger(finger.position, box))
     return Annotation(image, tuple(directed))
 
 
 def _box(each: Element) -> Box:
     if each.find("robndbox") is not None:
         cx, cy, width, height, radians = _numbers(each, "robndbox", "cx", "cy", "w", "h", "angle")
-        return Box(
-            cx, cy, width, height, wrap(180 * (each.findtext("robndbox/tip") == "bottom") - math.degrees(radians))
-        )
+        half_turn = 180 if each.findtext("robndbox/tip") == "bottom" else 0
+        return Box(cx, cy, width, height, wrap(half_turn - math.degrees(radians)))
     left, top, right, bottom = _numbers(each, "bndbox", "xmin", "ymin", "xmax", "ymax")
     clockwise = float(each.findtext("attributes/attribute[name='rotation']/value") or 0)  # as CVAT writes it
     return Box((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, wrap(-clockwise))

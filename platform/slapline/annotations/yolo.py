@@ -19,6 +19,8 @@ from slapline.formats.paths import folders_above
 from slapline.geometry import Box
 from slapline.positions import FINGERS, position_name
 
+_LARGEST_SHARE = 3
+"""A box may overhang its image, but a larger coordinate is in pixels."""
 _NOT_LABELS = re.compile(r"(classes|train|val|valid|test|readme.*|licen[cs]e)\.txt", re.IGNORECASE)
 
 
@@ -59,7 +61,7 @@ def _annotation(tree: Tree, file: str, classes: Mapping[str, object], image: str
         if len(words) not in (9, 10) or words[0] not in classes:  # a prediction has its confidence at the end
             raise ValueError(f"line {number} is not a known class followed by eight coordinates")
         shares = np.array([float(word) for word in words[1:9]]).reshape(4, 2)
-        if np.abs(shares).max() > 3:
+        if np.abs(shares).max() > _LARGEST_SHARE:
             raise ValueError(f"line {number} gives pixels, not shares of the image's width and height")
         fingers.append(Finger(position_of(classes[words[0]]), Box.from_corners(shares * size)))
     return Annotation(image, tuple(fingers))
@@ -70,6 +72,11 @@ def write(slaps: Sequence[tuple[Annotation, int, int]]) -> dict[str, str]:
     files = {"data.yaml": yaml.safe_dump({"train": "images", "val": "images", "names": names})}
     for slap, width, height in slaps:
         path = "labels" / PurePosixPath(slap.file).relative_to("images").with_suffix(".txt")
-        shares = {finger.position - 1: finger.box.corners() / (width, height) for finger in slap.fingers}
-        files[str(path)] = "".join(f"{k} {' '.join(f'{v:.6f}' for v in row.flat)}\n" for k, row in shares.items())
+        files[str(path)] = "".join(_line(finger, width, height) for finger in slap.fingers)
     return files
+
+
+def _line(finger: Finger, width: int, height: int) -> str:
+    shares = finger.box.corners() / (width, height)
+    coordinates = " ".join(f"{share:.6f}" for share in shares.flat)
+    return f"{finger.position - 1} {coordinates}\n"

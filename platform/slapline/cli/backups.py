@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli.guard import SECRET_KEY_ADVICE, fail, needing_servers
+from slapline.cli.guard import SECRET_KEY_ADVICE, fail, needing_servers, plain_errors
 
 app = typer.Typer()
 
@@ -83,14 +83,7 @@ def _copying() -> Iterator[Callable[[], None]]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn
 
-    from slapline.results import InputError
-
     progress = Progress(SpinnerColumn(), "{task.completed:,} objects", console=Console(stderr=True), transient=True)
     task = progress.add_task("", total=None)
-    try:
-        with needing_servers(), progress:
-            yield lambda: progress.advance(task)
-    except InputError as error:
-        fail(str(error), 2)
-    except OSError as error:
-        fail(str(error))
+    with plain_errors(), needing_servers(), progress:
+        yield lambda: progress.advance(task)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli.annotated import FolderArgument, Format, FormatOption, ManifestOption, open_folder, plain_errors
-from slapline.cli.guard import fail
+from slapline.cli.annotated import FolderArgument, Format, FormatOption, ManifestOption
+from slapline.cli.guard import fail, plain_errors
 
 app = typer.Typer()
 
@@ -20,11 +20,11 @@ def convert(
     manifest: ManifestOption = None,
 ) -> None:
     """Copy annotated slaps into another annotation format."""
-    from slapline.annotations.exchange import export
+    from slapline.annotations.exchange import export, read_folder
 
     if out.exists() and any(out.iterdir()):
         fail(f"{out} is not empty.", 2)
     with plain_errors():
-        folder = open_folder(dir, format, manifest)
+        folder = read_folder(dir, format, manifest)
         export(folder, out, to)
     typer.echo(f"Wrote {len(folder)} slaps as {to} to {out}.")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from slapline.cli.annotated import FormatOption, ManifestOption, open_folder, plain_errors, progress_bar
-from slapline.cli.guard import fail
+from slapline.cli.annotated import FormatOption, ManifestOption
+from slapline.cli.guard import fail, plain_errors
+from slapline.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from slapline.annotations.folder import AnnotatedFolder
@@ -50,6 +51,7 @@ def evaluate(
     manifest: ManifestOption = None,
 ) -> None:
     """Score models side by side on annotated slaps, or on transactions by their rolled prints."""
+    from slapline.annotations.exchange import read_folder
     from slapline.output.folder import write_file
 
     sources = list(dict.fromkeys(model or ["crfseg-lite"]))
@@ -60,7 +62,7 @@ def evaluate(
                 fail("--combined and --subjects need annotated slaps, and this folder is scored as tenprints.", 2)
             files = _score_tenprints(dir, out, sources, device)
         else:
-            whole = open_folder(dir, format, manifest)
+            whole = read_folder(dir, format, manifest)
             files = _score_annotated(whole, sources, subjects, device, combined=combined, matching=matching)
         for name, content in files.items():
             write_file(out, name, content)

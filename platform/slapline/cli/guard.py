@@ -49,3 +49,16 @@ def needing_servers() -> Iterator[None]:
         fail(f"{error} {getattr(error.__cause__, 'reason', '')}".strip())
     except WrongRevision as error:
         fail(str(error))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn bad input, and a file that cannot be read or written, into a line that names the cause."""
+    from slapline.results import InputError
+
+    try:
+        yield
+    except InputError as error:
+        fail(str(error), 2)
+    except OSError as error:
+        fail(str(error))

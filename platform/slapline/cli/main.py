@@ -19,7 +19,6 @@ def slapline() -> None:
 
 
 for found in pkgutil.iter_modules(cli.__path__):
-    if found.name != "main" and (
-        commands := getattr(importlib.import_module(f"slapline.cli.{found.name}"), "app", None)
-    ):
-        app.add_typer(commands)
+    module = importlib.import_module(f"slapline.cli.{found.name}")
+    if module.__name__ != __name__ and hasattr(module, "app"):
+        app.add_typer(module.app)

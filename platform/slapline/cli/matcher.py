@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from slapline.cli.annotated import plain_errors, progress_bar
-from slapline.cli.guard import fail
+from slapline.cli.guard import fail, plain_errors
+from slapline.cli.progress import progress_bar
 
 app = typer.Typer()
 

@@ -140,7 +140,8 @@ def finish(out: Path, summary: "Summary", survey: "Survey", seconds: float) -> N
 
     total = summary.counts.total()
     counts = ", ".join(f"{summary.counts[status]:,} {status}" for status in Status)
-    typer.echo(f"{total:,} result{'s' * (total != 1)} in {seconds:.1f} s: {counts}")
+    noun = "result" if total == 1 else "results"
+    typer.echo(f"{total:,} {noun} in {seconds:.1f} s: {counts}")
     for (status, code), count in sorted(summary.reasons.items(), key=lambda item: (item[0][0], -item[1])):
         typer.echo(f"  {count:>7,} {status}: {code} (first: {summary.first_sources[status, code]})")
     if summary.passed_over:

@@ -2,10 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import fields
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_QUIET_SECONDS = 5
+_LONGEST_NAME = 200
 
 
 @app.command()
@@ -38,22 +36,13 @@ def submit(
     The token is read from SLAPLINE_TOKEN. After an interruption, the same command goes on where it stopped.
     """
     started = time.monotonic()
-    from slapline.client.annotating import Annotator
-    from slapline.client.collecting import Collector
     from slapline.client.connection import ApiError
-    from slapline.client.describing import settled_manifests
     from slapline.client.journal import Journal
-    from slapline.client.sending import Uploader
+    from slapline.client.submission import Submission, agency_sender
     from slapline.formats.names import clean_name
-    from slapline.formats.records import Record
-    from slapline.inputs.folders import size_of
     from slapline.inputs.signature import signature
-    from slapline.output.folder import locked, remove_tables, write_file
-    from slapline.output.options import Sender
-    from slapline.output.tables import write_tables
-    from slapline.output.writer import Writer
+    from slapline.output.folder import locked
     from slapline.results import InputError
-    from slapline.runner.plan import plan
 
     bar = _progress_bar()
     connection = _connect(url, jobs, bar)
@@ -64,49 +53,24 @@ def submit(
         "ppi": run.ppi,
         "quality": run.nfiq2,
         "model": model,
-        "name": name or clean_name(Path(run.paths[0]).resolve().name)[:200],
+        "name": name or clean_name(Path(run.paths[0]).resolve().name)[:_LONGEST_NAME],
     }
     found, survey = run.inputs()
     signed = signature((url, options), found, run.manifest)
-    # What the sound manifests say is sent as `settled_manifests`.
-    to_send = [(name, path) for name, path in found if name not in survey.manifests or survey.manifests[name]]
-
-    batch_id = None
+    submission = None
     try:
         with closing(connection), locked(out), bar:
-            agency = connection.json("GET", "sender")
-            output = run.output(Sender(**{field.name: agency[field.name] for field in fields(Sender)}))
-            sent = Journal(out, signed)
-            batch_id = connection.json("POST", "batches", json={**options, "request_key": sent.request_key})["id"]
-            bar.console.print(f"Batch {connection.url}/batches/{batch_id}")
-            # An interrupted run may have closed the batch. If it got as far as the files, the manifests are there.
-            counts = connection.json("POST", f"batches/{batch_id}/reopen")["counts"]
-            if not counts["missing"] and not counts["slaps"]:
-                _send_manifests(connection, batch_id, bar, settled_manifests(survey))
-
-            sending = bar.add_task("Sending", total=sum(size_of(path) for _, path in to_send))
-            unread = Uploader(connection, batch_id, sent, to_send, lambda size: bar.advance(sending, size)).send()
-            connection.request("POST", f"batches/{batch_id}/close")
-            total = _wait(connection, batch_id, bar, "Segmenting") + len(unread)
-
-            writer = Writer(partial(write_file, out), output)
-            collector = Collector(connection, batch_id, [name for name, _ in to_send], unread, writer, survey)
-            annotator = Annotator(connection, writer, declared, run.ppi)
-
-            def records() -> Iterator[Record]:
-                """The tables are complete, and appear, only once every other file has been written."""
-                for stem, record in bar.track(collector.records(), total, description="Fetching"):
-                    annotator.note(stem, record)
-                    yield record
-                annotator.write(plan(found, survey))
-
-            remove_tables(out)
-            summary = write_tables(out, records(), collector.tenprints(), collector.passed_over())
-            sent.remove()
+            output = run.output(agency_sender(connection))
+            journal = Journal(out, signed)
+            submission = Submission(connection, bar, journal, found, survey, options)
+            bar.console.print(f"Batch {connection.url}/batches/{submission.batch_id}")
+            submission.send()
+            summary = submission.collect(out, output, declared, run.ppi)
+            journal.remove()
     except InputError as error:
         fail(str(error), 2)
     except ApiError as error:
-        if batch_id is None:
+        if submission is None:
             fail(str(error), 2)
         fail(f"{error} The same command will go on where this one stopped.")
     except ConnectionError as error:
@@ -134,27 +98,3 @@ def _connect(url: str, parallel_requests: int, bar: "Progress") -> "Connection":
     if not (token and token.isascii() and token.isprintable()):
         fail("Set SLAPLINE_TOKEN to a token from the API tokens page, or from `slapline token create`.", 2)
     return Connection(url.strip(), token, parallel_requests, on_retry=lru_cache(maxsize=1)(bar.console.print))
-
-
-def _send_manifests(
-    connection: "Connection", batch_id: int, bar: "Progress", manifests: Iterator[tuple[str, bytes]]
-) -> None:
-    """Waits until they are read, so that no slap has to be segmented a second time for what they declare."""
-    sent = [connection.request("POST", f"batches/{batch_id}/files", fields={"files": each}) for each in manifests]
-    if sent:
-        _wait(connection, batch_id, bar, "Reading the manifest")
-
-
-def _wait(connection: "Connection", batch_id: int, bar: "Progress", label: str) -> int:
-    """Waits for the batch to finish, and gives the number of its results. A long wait is explained to the user."""
-    task, started, told = bar.add_task(label), time.monotonic(), None
-    while True:
-        batch = connection.json("GET", f"batches/{batch_id}")
-        slaps, waited = int(batch["counts"]["slaps"]), time.monotonic() - started
-        bar.update(task, total=slaps, completed=slaps - batch["counts"]["pending"])
-        if batch["finished"]:
-            return slaps
-        if batch["waiting"] not in (None, told) and waited > _QUIET_SECONDS:
-            bar.console.print(told := batch["waiting"])
-        # Quick for one slap, and cheap for a million.
-        time.sleep(min(0.02 + waited / 20, 1))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from slapline.cli.annotated import FolderArgument, FormatOption, ManifestOption, open_folder, plain_errors, progress_bar
-from slapline.cli.guard import fail
+from slapline.cli.annotated import FolderArgument, FormatOption, ManifestOption
+from slapline.cli.guard import fail, plain_errors
+from slapline.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from slapline.annotations.folder import AnnotatedFolder
@@ -37,11 +38,12 @@ def train(
     manifest: ManifestOption = None,
 ) -> None:
     """Train a model. Run it again to resume after an interruption."""
+    from slapline.annotations.exchange import read_folder
     from slapline.annotations.folder import AnnotatedFolder
     from slapline.training.splits import Part, part
 
     with plain_errors():
-        folder = open_folder(dir, format, manifest) if any(dir.iterdir()) else AnnotatedFolder(dir, [])
+        folder = read_folder(dir, format, manifest) if any(dir.iterdir()) else AnnotatedFolder(dir, [])
         chosen = folder.where(lambda slap: not slap.unboxed and not (hold_out and part(slap.person) is not Part.TRAIN))
         if folder and not chosen:
             fail("No slap is left to train on: each lacks boxes or is held out. --no-hold-out uses all subjects.", 2)
@@ -63,6 +65,7 @@ def cross_validate(
     manifest: ManifestOption = None,
 ) -> None:
     """Train once for each fold of subjects, score on that fold, and give the mean and deviation."""
+    from slapline.annotations.exchange import read_folder
     from slapline.evaluation.folds import summarise
     from slapline.evaluation.report import FIGURES, FORMAT
     from slapline.evaluation.scoring import score
@@ -73,7 +76,7 @@ def cross_validate(
 
     scores = []
     with plain_errors():
-        folder = open_folder(dir, format, manifest)
+        folder = read_folder(dir, format, manifest)
         new_to_start = unseen(folder, [Bundle.read(start)] if start else [])
         for number, (training, test) in enumerate(k_folds(folder, folds, new_to_start), 1):
             model = out / f"fold-{number}.zip"

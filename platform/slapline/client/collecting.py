@@ -3,11 +3,12 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from multiprocessing.pool import ThreadPool
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 from slapline.client.connection import Connection
 from slapline.formats.records import Origin, Record, to_record
@@ -17,7 +18,8 @@ from slapline.output.paths import Stems
 from slapline.output.writer import Writer
 from slapline.results import Reason, Result
 
-_BUNDLE_SLAPS = 16
+_BUNDLE_SLAPS = 32
+"""The most that the server puts in one zip."""
 
 
 class _Place(NamedTuple):
@@ -31,10 +33,14 @@ class _Place(NamedTuple):
     slap: int
     """0 for a file that could not be sent."""
     source: str
+    offset: int = 0
+    """Of its record in the file of listed records."""
 
 
 @dataclass(frozen=True, slots=True)
 class Collector:
+    """Gives the lines of a finished batch's tables."""
+
     connection: Connection
     batch_id: int
     inputs: Sequence[str]
@@ -45,10 +51,14 @@ class Collector:
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Each file's stem with each of its records, once that record's crops are written."""
-        stems, stemmed = Stems(), []
-        for (_, _, source), places in groupby(self._places(), lambda place: (place.input, place.file, place.source)):
-            stem = stems.claim(source)
-            stemmed += [(stem, place) for place in places]
+        # The listed records wait on disk for their turn, since there may be millions.
+        with TemporaryFile() as listed:
+            stemmed = _with_stems(self._list(listed))
+            if self.writer.options.crops is CropFormat.NONE:
+                for stem, place in stemmed:
+                    listed.seek(place.offset)
+                    yield stem, self._write(stem, place, {f"{place.slap}.json": listed.readline()})
+                return
         bundles = (stemmed[start : start + _BUNDLE_SLAPS] for start in range(0, len(stemmed), _BUNDLE_SLAPS))
         with ThreadPool(self.connection.parallel_requests) as pool:
             for records in pool.imap(self._fetch, bundles):
@@ -71,7 +81,8 @@ class Collector:
         lines = list(self.connection.items(f"batches/{self.batch_id}/passed-over"))
         yield from sorted(lines, key=lambda line: (order.get(line["source"], len(order)), line["page"] or 0))
 
-    def _places(self) -> list[_Place]:
+    def _list(self, listed: IO[bytes]) -> list[_Place]:
+        """Write the batch's records to a file as JSON lines, and give their places in the order of the inputs."""
         indexes = {name: index for index, name in enumerate(self.inputs)}
         places = [_Place(index, True, 0, 0, 0, self.inputs[index]) for index in self.unread]
         for record in self.connection.items(f"batches/{self.batch_id}/slaps"):
@@ -80,19 +91,20 @@ class Collector:
                 name = name.rpartition("/")[0]
             index = indexes.get(name, len(indexes))
             source, part = record["source"], record["part"] or 0
-            places.append(_Place(index, name == source, record["file"], part, record["id"], source))
+            places.append(_Place(index, name == source, record["file"], part, record["id"], source, listed.tell()))
+            listed.write(f"{json.dumps(record)}\n".encode())
         return sorted(places)
 
     def _fetch(self, bundle: list[tuple[str, _Place]]) -> list[tuple[str, Record]]:
         members = {}
         if ids := ",".join(str(place.slap) for _, place in bundle if place.slap):
-            with_crops = self.writer.options.crops is not CropFormat.NONE
-            answer = self.connection.request("GET", "slaps", fields={"ids": ids, "crops": with_crops})
+            answer = self.connection.request("GET", "slaps", fields={"ids": ids})
             with zipfile.ZipFile(io.BytesIO(answer.data)) as archive:
                 members = {name: archive.read(name) for name in archive.namelist()}
         return [(stem, self._write(stem, place, members)) for stem, place in bundle]
 
     def _write(self, stem: str, place: _Place, members: Mapping[str, bytes]) -> Record:
+        """Write a result's crops, which are among the `members` of a zip from the server, and give its record."""
         if not place.slap:
             return to_record(Result.failed(self.unread[place.input]), Origin(place.source))
         record: Record = json.loads(members[f"{place.slap}.json"])
@@ -105,3 +117,12 @@ class Collector:
         crops = {position: members[name] for position, name in names.items() if name in members}
         self.writer.write_crops(stem, record, crops)
         return record
+
+
+def _with_stems(places: Iterable[_Place]) -> list[tuple[str, _Place]]:
+    """Each place with the stem of its output files, which the results of one input file share."""
+    stems, stemmed = Stems(), []
+    for (_, _, source), of_file in groupby(places, lambda place: (place.input, place.file, place.source)):
+        stem = stems.claim(source)
+        stemmed += [(stem, place) for place in of_file]
+    return stemmed

@@ -9,6 +9,9 @@ from urllib.parse import urljoin
 import urllib3
 
 RETRY_SECONDS = 900
+_FIRST_PAUSE = 0.2
+_LONGEST_PAUSE = 5
+_PAGE_SIZE = 500
 _TEMPORARY_STATUSES = (408, 429, 502, 503, 504)
 
 
@@ -21,6 +24,8 @@ class ApiError(Exception):
 
 
 class Connection:
+    """A server and a token. `on_retry` is given a sentence for the user before each new try."""
+
     def __init__(self, url: str, token: str, parallel_requests: int, on_retry: Callable[[str], None]) -> None:
         self.url = url.rstrip("/")
         self.parallel_requests = parallel_requests
@@ -41,7 +46,7 @@ class Connection:
     ) -> urllib3.BaseHTTPResponse:
         """Makes a request, and retries it through an outage. `path` is under /api/v1, unless it starts with "/"."""
         url = urljoin(f"{self.url}/api/v1/", path)
-        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.2
+        deadline, pause = time.monotonic() + RETRY_SECONDS, _FIRST_PAUSE
         while not self._closed.is_set():
             try:
                 response = self._http.request(
@@ -63,7 +68,7 @@ class Connection:
                 raise failure
             self._on_retry(f"{failure} Trying again.")
             self._closed.wait(pause)
-            pause = min(2 * pause, 5)
+            pause = min(2 * pause, _LONGEST_PAUSE)
         raise ApiError(0, "closed", "The submission was stopped.")
 
     def json(self, method: str, path: str, **content: Any) -> Any:
@@ -76,7 +81,7 @@ class Connection:
         """The items on all pages of a list."""
         after = 0
         while after is not None:
-            page = self.json("GET", path, fields={"after": after, "limit": 500})
+            page = self.json("GET", path, fields={"after": after, "limit": _PAGE_SIZE})
             yield from page["items"]
             after = page["next"]
 

@@ -19,6 +19,8 @@ _TUS = {"Tus-Resumable": "1.0.0"}
 
 @dataclass(frozen=True, slots=True)
 class Uploader:
+    """Sends those of the `found` files that the journal does not show as sent."""
+
     connection: Connection
     batch_id: int
     journal: Journal

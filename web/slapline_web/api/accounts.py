@@ -11,6 +11,7 @@ from slapline.services.accounts import agencies, passwords, tokens, users
 from slapline.services.accounts.callers import LONGEST_NAME, Caller
 from slapline.store.tables.accounts import Agency, Role, Token, User
 from slapline_web.access import allow, caller
+from slapline_web.api.fields import about
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -28,7 +29,7 @@ class CallerSchema(Schema):
 
 class NewPasswordSchema(Schema):
     current = fields.String(required=True)
-    password = fields.String(required=True, metadata={"description": f"At least {passwords.SHORTEST} characters."})
+    password = fields.String(required=True, metadata=about(f"At least {passwords.SHORTEST} characters."))
 
 
 class NewAgencySchema(Schema):
@@ -39,7 +40,7 @@ def _sender_field(name: str, description: str) -> fields.String:
     pattern, meaning = SENDER_RULES[name]
     # `$` alone would let a line break through at the end.
     rules = [validate.Regexp(f"^(?:{pattern})$", error=f"Write {meaning}."), validate.Predicate("isprintable")]
-    return fields.String(allow_none=True, validate=rules, metadata={"description": description})
+    return fields.String(allow_none=True, validate=rules, metadata=about(description))
 
 
 class AgencySchema(Schema):
@@ -48,7 +49,7 @@ class AgencySchema(Schema):
     review_threshold = fields.Float(allow_none=True, validate=validate.Range(*agencies.RANGES["review_threshold"]))
     share_for_training = fields.Boolean()
     subject_field = fields.String(
-        allow_none=True, metadata={"description": "The Type-2 field that names a transaction's subject."}
+        allow_none=True, metadata=about("The Type-2 field that names a transaction's subject.")
     )
     transaction_type = _sender_field("transaction_type", "Field 1.004 of new transactions.")
     destination = _sender_field("destination", "Field 1.007 of new transactions.")
@@ -75,18 +76,18 @@ class UserSchema(Schema):
 class AccessSchema(Schema):
     role = fields.Enum(Role, by_value=True)
     disabled = fields.Boolean()
-    single_session = fields.Boolean(metadata={"description": "Whether signing in ends their other session."})
+    single_session = fields.Boolean(metadata=about("Whether signing in ends their other session."))
 
 
 class ResetSchema(Schema):
     user = fields.Nested(UserSchema)
-    link = fields.String(metadata={"description": "The path at which the user sets a password, once."})
+    link = fields.String(metadata=about("The path at which the user sets a password, once."))
 
 
 class TokenSchema(Schema):
     id = fields.Integer(dump_only=True)
     name = fields.String(required=True, validate=_NAME)
-    role = fields.Enum(Role, by_value=True, metadata={"description": "`uploader` unless given."})
+    role = fields.Enum(Role, by_value=True, metadata=about("`uploader` unless given."))
     days = fields.Integer(
         load_only=True, load_default=tokens.DEFAULT_DAYS, validate=validate.Range(1, tokens.MOST_DAYS)
     )
@@ -97,7 +98,7 @@ class TokenSchema(Schema):
 
 class IssuedSchema(Schema):
     token = fields.Nested(TokenSchema)
-    secret = fields.String(metadata={"description": "Shown only here."})
+    secret = fields.String(metadata=about("Shown only here."))
 
 
 @blueprint.route("/me")

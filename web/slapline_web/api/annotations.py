@@ -10,19 +10,20 @@ from slapline.annotations.exchange import FORMATS
 from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller, own_batch
-from slapline_web.api.fields import BINARY, WorkSchema, identifier
+from slapline_web.api.fields import BINARY, WorkSchema, about, identifier
 from slapline_web.context import db
+from slapline_web.paging import StrictQuery
 
 blueprint = Blueprint("api_annotations", __name__, description="Slaps with their true boxes, in other tools' formats.")
 
 
 class ImportOptionsSchema(Schema):
     format = fields.String(
-        load_default=None, validate=validate.OneOf(FORMATS), metadata={"description": "Null tells it from the files."}
+        load_default=None, validate=validate.OneOf(FORMATS), metadata=about("Null tells it from the files.")
     )
 
 
-class AnnotationQuery(Schema):
+class AnnotationQuery(StrictQuery):
     format = fields.String(load_default="slapline", validate=validate.OneOf(FORMATS))
     batch = identifier("Only this batch's.", allow_none=False)
     dataset = identifier("As they were frozen in this dataset.", allow_none=False)

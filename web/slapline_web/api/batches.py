@@ -18,6 +18,7 @@ from slapline.services.work import serving
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Batch
 from slapline_web.access import allow, caller, own_batch
+from slapline_web.api.fields import about
 from slapline_web.context import db
 from slapline_web.filters import CONTROLS
 from slapline_web.paging import PageQuery, page_of, paged
@@ -27,12 +28,8 @@ blueprint = Blueprint("api_batches", __name__, description="A batch holds the fi
 _LINE = validate.Length(1, batches.MAX_NAME)
 
 
-def _about(description: str) -> dict[str, str]:
-    return {"description": description}
-
-
 class ModelChoiceSchema(Schema):
-    model = fields.String(allow_none=True, metadata=_about("Null follows the model in service."))
+    model = fields.String(allow_none=True, metadata=about("Null follows the model in service."))
 
 
 class ModelNamesSchema(Schema):
@@ -41,22 +38,22 @@ class ModelNamesSchema(Schema):
 
 class NewBatchSchema(ModelChoiceSchema):
     name = fields.String(required=True, validate=_LINE)
-    request_key = fields.String(validate=_LINE, load_only=True, metadata=_about("The same key gives the same batch."))
-    hand = fields.Enum(Hand, by_value=True, allow_none=True, metadata=_about("Declares the hand of every slap."))
+    request_key = fields.String(validate=_LINE, load_only=True, metadata=about("The same key gives the same batch."))
+    hand = fields.Enum(Hand, by_value=True, allow_none=True, metadata=about("Declares the hand of every slap."))
     absent = fields.List(
-        fields.Integer(validate=validate.OneOf(FINGERS)), metadata=_about("Declares positions absent in every slap.")
+        fields.Integer(validate=validate.OneOf(FINGERS)), metadata=about("Declares positions absent in every slap.")
     )
-    ppi = fields.Float(allow_none=True, validate=validate.Range(*PPI_RANGE), metadata=_about("Overrides the files'."))
-    quality = fields.Boolean(metadata=_about("Whether each finger gets an NFIQ 2 score."))
-    annotated = fields.Boolean(metadata=_about("For admins: its files bring their own boxes, and wait for an import."))
+    ppi = fields.Float(allow_none=True, validate=validate.Range(*PPI_RANGE), metadata=about("Overrides the files'."))
+    quality = fields.Boolean(metadata=about("Whether each finger gets an NFIQ 2 score."))
+    annotated = fields.Boolean(metadata=about("For admins: its files bring their own boxes, and wait for an import."))
 
 
 class CountsSchema(Schema):
     files = fields.Integer()
     duplicates = fields.Integer()
-    missing = fields.Integer(metadata=_about("Files that were announced and have not arrived."))
-    unreadable = fields.Integer(metadata=_about("Files that failed before they gave a slap."))
-    slaps = fields.Integer(metadata=_about("The number of results: an unreadable file counts as one that failed."))
+    missing = fields.Integer(metadata=about("Files that were announced and have not arrived."))
+    unreadable = fields.Integer(metadata=about("Files that failed before they gave a slap."))
+    slaps = fields.Integer(metadata=about("The number of results: an unreadable file counts as one that failed."))
     pending = fields.Integer()
     ok = fields.Integer()
     review = fields.Integer()
@@ -68,14 +65,14 @@ class BatchSchema(NewBatchSchema):
     created_at = fields.DateTime()
     counts = fields.Nested(CountsSchema)
     phase = fields.Enum(progress.Phase, by_value=True)
-    finished = fields.Boolean(metadata=_about("Whether all that was sent or announced so far has its outcome."))
-    closed_at = fields.DateTime(allow_none=True, metadata=_about("Set while it takes no more files."))
-    finished_at = fields.DateTime(allow_none=True, metadata=_about("When it was closed and had all its outcomes."))
-    can_retry = fields.Boolean(metadata=_about("Whether a retry could change anything."))
-    rate = fields.Float(allow_none=True, metadata=_about("Slaps a second."))
+    finished = fields.Boolean(metadata=about("Whether all that was sent or announced so far has its outcome."))
+    closed_at = fields.DateTime(allow_none=True, metadata=about("Set while it takes no more files."))
+    finished_at = fields.DateTime(allow_none=True, metadata=about("When it was closed and had all its outcomes."))
+    can_retry = fields.Boolean(metadata=about("Whether a retry could change anything."))
+    rate = fields.Float(allow_none=True, metadata=about("Slaps a second."))
     seconds_left = fields.Float(allow_none=True)
-    waiting = fields.String(allow_none=True, metadata=_about("Why no worker is on it."))
-    interrupted = fields.Integer(metadata=_about("Uploads that stopped half way."))
+    waiting = fields.String(allow_none=True, metadata=about("Why no worker is on it."))
+    interrupted = fields.Integer(metadata=about("Uploads that stopped half way."))
 
 
 def _described(found: Sequence[Batch]) -> list[dict[str, Any]]:
@@ -128,7 +125,7 @@ def show(batch_id: int) -> dict[str, Any]:
 @allow(Role.UPLOADER)
 @blueprint.response(200, BatchSchema)
 def control(batch_id: int, control: str) -> dict[str, Any]:
-    """Pause, resume, cancel, retry, close or reopen a batch, or have it scored with NFIQ 2
+    """Pause, resume, cancel, retry, close or reopen a batch, check its sequences again, or score it with NFIQ 2
 
     Cancelling keeps the results and fails the rest. Retrying queues whatever failed.
     """

@@ -10,7 +10,7 @@ from slapline.services.learning import datasets
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.datasets import Dataset
 from slapline_web.access import allow, own_batch
-from slapline_web.api.fields import error_field, identifier, waiting_field
+from slapline_web.api.fields import about, error_field, identifier, waiting_field
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -26,17 +26,15 @@ class DatasetSchema(Schema):
     id = fields.Integer()
     name = fields.String()
     created_at = fields.DateTime()
-    frozen = fields.Boolean(metadata={"description": "False, with counts of 0, while a worker has yet to freeze it."})
+    frozen = fields.Boolean(metadata=about("False, with counts of 0, while a worker has yet to freeze it."))
     waiting = waiting_field()
     error = error_field()
-    slaps = fields.Integer(
-        metadata={"description": "Like the other counts, of those that are still stored and shared."}
-    )
+    slaps = fields.Integer(metadata=about("Like the other counts, of those that are still stored and shared."))
     subjects = fields.Integer()
     train = fields.Integer()
     validation = fields.Integer()
     test = fields.Integer()
-    anonymous = fields.Integer(metadata={"description": "Training slaps that name no subject."})
+    anonymous = fields.Integer(metadata=about("Training slaps that name no subject."))
 
 
 @blueprint.route("/datasets")

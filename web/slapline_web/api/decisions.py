@@ -13,6 +13,7 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Decision
 from slapline.store.tables.tenprints import StoredTenprint
 from slapline_web.access import allow, caller, own_tenprint
+from slapline_web.api.fields import about
 from slapline_web.api.review import ReleaseQuery
 from slapline_web.api.slaps import ReasonSchema
 from slapline_web.context import db
@@ -26,10 +27,8 @@ _MOST_MOVES = 1000
 
 class MoveSchema(Schema):
     impression = fields.Integer(required=True, validate=ID)
-    position = fields.Integer(required=True, validate=_POSITION, metadata={"description": "Where the print stands."})
-    to = fields.Integer(
-        required=True, allow_none=True, validate=_POSITION, metadata={"description": "Null excludes it."}
-    )
+    position = fields.Integer(required=True, validate=_POSITION, metadata=about("Where the print stands."))
+    to = fields.Integer(required=True, allow_none=True, validate=_POSITION, metadata=about("Null excludes it."))
 
     @post_load
     def _move(self, values: dict[str, Any], **_: object) -> Move:
@@ -41,12 +40,12 @@ def _positions(description: str) -> fields.List[int]:
         fields.Integer(validate=_POSITION),
         load_default=list,
         validate=validate.Length(max=10),
-        metadata={"description": description},
+        metadata=about(description),
     )
 
 
 class OrderSchema(Schema):
-    revision = fields.Integer(required=True, metadata={"description": "Of the tenprint as you saw it."})
+    revision = fields.Integer(required=True, metadata=about("Of the tenprint as you saw it."))
     moves = fields.List(fields.Nested(MoveSchema), load_default=list, validate=validate.Length(max=_MOST_MOVES))
     absent = _positions("The fingers that cannot be printed. Any print that stands there is excluded.")
     recapture = _positions("The fingers that are to be taken again.")
@@ -56,8 +55,8 @@ class DecisionSchema(Schema):
     id = fields.Integer()
     examiner = fields.String()
     created_at = fields.DateTime()
-    reasons = fields.List(fields.Nested(ReasonSchema), metadata={"description": "What the check had found."})
-    changes = fields.List(fields.String(), metadata={"description": "A sentence for each."})
+    reasons = fields.List(fields.Nested(ReasonSchema), metadata=about("What the check had found."))
+    changes = fields.List(fields.String(), metadata=about("A sentence for each."))
 
 
 class DecisionsSchema(Schema):

@@ -10,7 +10,7 @@ from slapline.services.removal import deletions, scopes
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.deletions import Deletion, Scope
 from slapline_web.access import allow, caller
-from slapline_web.api.fields import waiting_field
+from slapline_web.api.fields import about, waiting_field
 from slapline_web.context import db
 from slapline_web.filters import DeletionTargetSchema
 from slapline_web.paging import Page, PageQuery, page_of, paged
@@ -20,7 +20,7 @@ blueprint = Blueprint(
 )
 
 
-_DOUBTFUL = {"description": "Files without a subject that a manifest's row of this one might mean. They stay."}
+_DOUBTFUL = about("Files without a subject that a manifest's row of this one might mean. They stay.")
 
 
 class DoubtfulFileSchema(Schema):
@@ -32,15 +32,15 @@ class DoubtfulFileSchema(Schema):
 class _LossesSchema(Schema):
     slaps = fields.Integer()
     other_impressions = fields.Integer(
-        allow_none=True, metadata={"description": "Rolled prints and the like. A batch's preview does not count them."}
+        allow_none=True, metadata=about("Rolled prints and the like. A batch's preview does not count them.")
     )
     exports = fields.Integer()
-    models = fields.List(fields.String(), metadata={"description": "Those trained on any of the slaps. They stay."})
+    models = fields.List(fields.String(), metadata=about("Those trained on any of the slaps. They stay."))
 
 
 class DeletionPreviewSchema(_LossesSchema):
-    tenprints = fields.List(fields.Integer(), metadata={"description": "The first 100 of a subject's, which go."})
-    copies = fields.List(fields.Integer(), metadata={"description": "Slaps with the same images, which stay."})
+    tenprints = fields.List(fields.Integer(), metadata=about("The first 100 of a subject's, which go."))
+    copies = fields.List(fields.Integer(), metadata=about("Slaps with the same images, which stay."))
     doubtful_files = fields.List(fields.Nested(DoubtfulFileSchema), metadata=_DOUBTFUL)
 
 

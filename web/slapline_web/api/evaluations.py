@@ -14,7 +14,7 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import Evaluation
 from slapline.training.splits import Part
 from slapline_web.access import allow, caller
-from slapline_web.api.fields import BINARY, WorkSchema, identifier
+from slapline_web.api.fields import BINARY, WorkSchema, about, identifier
 from slapline_web.context import db
 from slapline_web.filters import ID
 from slapline_web.paging import Page, PageQuery, page_of, paged
@@ -26,15 +26,15 @@ blueprint = Blueprint("api_evaluations", __name__, description="Models scored si
 
 class ModelsSchema(Schema):
     models = fields.List(
-        fields.String(), load_default=list, metadata={"description": "Names, or nfseg. The one in service is added."}
+        fields.String(), load_default=list, metadata=about("Names, or nfseg. The one in service is added.")
     )
 
 
 class TenprintOptionsSchema(ModelsSchema):
-    agency = fields.Integer(validate=ID, metadata={"description": "Whose tenprints to score. By default your own."})
+    agency = fields.Integer(validate=ID, metadata=about("Whose tenprints to score. By default your own."))
     tenprints = fields.Integer(
         validate=validate.Range(1, tenprint_scoring.MOST_TENPRINTS),
-        metadata={"description": f"How many of the newest. By default {tenprint_scoring.DEFAULT_TENPRINTS}."},
+        metadata=about(f"How many of the newest. By default {tenprint_scoring.DEFAULT_TENPRINTS}."),
     )
 
 
@@ -49,31 +49,27 @@ class ScoringOptionsSchema(ModelsSchema):
         by_value=True,
         load_default=Part.TEST,
         allow_none=True,
-        metadata={"description": "Null takes every slap whose subject none of the models was trained on."},
+        metadata=about("Null takes every slap whose subject none of the models was trained on."),
     )
 
 
 class ToolFileSchema(Schema):
-    name = fields.String(required=True, metadata={"description": "It ends in .jsonl, .json or .csv."})
+    name = fields.String(required=True, metadata=about("It ends in .jsonl, .json or .csv."))
     text = fields.String(required=True)
 
 
 class NewEvaluationSchema(ScoringOptionsSchema):
     dataset = identifier("Null freezes a new one.")
-    boxes = fields.Nested(ToolFileSchema, load_default=None, metadata={"description": "Another tool's results."})
+    boxes = fields.Nested(ToolFileSchema, load_default=None, metadata=about("Another tool's results."))
 
 
 class EvaluationSchema(WorkSchema, ScoringOptionsSchema):
     id = fields.Integer()
     dataset = fields.Integer(attribute="dataset_id", allow_none=True)
-    agency = fields.Integer(attribute="agency_id", allow_none=True, metadata={"description": "If it scores tenprints."})
-    done = fields.Float(metadata={"description": "From 0 to 1."})
-    slaps = fields.Integer(metadata={"description": "The number that were scored."})
-    headlines = fields.Dict(
-        fields.String(),
-        fields.Float(),
-        metadata={"description": "Each model's score, in %."},
-    )
+    agency = fields.Integer(attribute="agency_id", allow_none=True, metadata=about("If it scores tenprints."))
+    done = fields.Float(metadata=about("From 0 to 1."))
+    slaps = fields.Integer(metadata=about("The number that were scored."))
+    headlines = fields.Dict(fields.String(), fields.Float(), metadata=about("Each model's score, in %."))
 
 
 @blueprint.route("/evaluations")

@@ -15,7 +15,7 @@ from slapline.store import objects
 from slapline.store.tables.accounts import Agency, Role
 from slapline.store.tables.exports import Export, ExportPart
 from slapline_web.access import allow, caller
-from slapline_web.api.fields import BINARY, waiting_field
+from slapline_web.api.fields import BINARY, about, waiting_field
 from slapline_web.context import commit_early, db
 from slapline_web.filters import SlapFilterSchema
 from slapline_web.paging import Page, PageQuery, page_of, paged
@@ -26,12 +26,12 @@ blueprint = Blueprint("api_exports", __name__, description="Batches as zips of c
 class NewExportSchema(Schema):
     filter = fields.Nested(SlapFilterSchema, load_default=dict)
     crops = fields.String(load_default="png", validate=validate.OneOf(exports.CROPS))
-    transactions = fields.Boolean(load_default=False, metadata={"description": "Add them, with boxes written in."})
+    transactions = fields.Boolean(load_default=False, metadata=about("Add them, with boxes written in."))
     type_14 = fields.Boolean(
-        load_default=False, metadata={"description": "Add every tenprint as a transaction of Type-14 records."}
+        load_default=False, metadata=about("Add every tenprint as a transaction of Type-14 records.")
     )
-    to_bucket = fields.Boolean(load_default=False, metadata={"description": "Also write it to the agency's bucket."})
-    at_once = fields.Boolean(load_default=False, metadata={"description": "Do not wait for slaps with no result yet."})
+    to_bucket = fields.Boolean(load_default=False, metadata=about("Also write it to the agency's bucket."))
+    at_once = fields.Boolean(load_default=False, metadata=about("Do not wait for slaps with no result yet."))
 
 
 def _part_url(part: ExportPart) -> str:
@@ -139,5 +139,5 @@ def download(export_id: int, number: int) -> Response:
 @allow(Role.UPLOADER)
 @blueprint.response(200, SenderSchema)
 def sender() -> Sender:
-    """What the transactions that are written for your agency say of it."""
+    """What the transactions that are written for your agency say of it"""
     return sender_of(db().get_one(Agency, caller().agency_id))

@@ -11,22 +11,27 @@ from slapline_web.waiting import why_waiting
 BINARY = {"type": "string", "format": "binary"}
 
 
+def about(description: str) -> dict[str, str]:
+    """A field's `metadata`, which describes it in the OpenAPI document."""
+    return {"description": description}
+
+
 def identifier(description: str, **options: Any) -> fields.Integer:
     """The optional id of a row."""
-    return fields.Integer(load_default=None, validate=ID, metadata={"description": description}, **options)
+    return fields.Integer(load_default=None, validate=ID, metadata=about(description), **options)
 
 
 def waiting_field() -> fields.Function:
     """Of anything that has a `job`."""
-    about = {"type": ["string", "null"], "description": "Why no worker is on it."}
-    return fields.Function(lambda work: why_waiting(work.job), metadata=about)
+    metadata = {"type": ["string", "null"], "description": "Why no worker is on it."}
+    return fields.Function(lambda work: why_waiting(work.job), metadata=metadata)
 
 
 def error_field() -> fields.Function:
     """Of anything that has a `job`."""
-    about = {"type": ["string", "null"], "description": "Why it failed."}
+    metadata = {"type": ["string", "null"], "description": "Why it failed."}
     return fields.Function(
-        lambda work: work.job.error if work.job and work.job.state == JobState.FAILED else None, metadata=about
+        lambda work: work.job.error if work.job and work.job.state == JobState.FAILED else None, metadata=metadata
     )
 
 

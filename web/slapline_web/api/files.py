@@ -14,7 +14,7 @@ from slapline.services.ingest import announcements, files, uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import File, FileOutcome, MissingFile
 from slapline_web.access import allow, caller, own_batch
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.context import commit_early, db
 from slapline_web.filters import FileFilter
 from slapline_web.paging import Page, PageQuery, page_of, paged
@@ -35,7 +35,7 @@ class FileSchema(Schema):
     outcome = fields.Enum(FileOutcome, by_value=True)
     reason_code = fields.String(allow_none=True)
     reason = fields.String(allow_none=True)
-    row_doubt = fields.String(allow_none=True, metadata={"description": "Why its manifest row was not applied."})
+    row_doubt = fields.String(allow_none=True, metadata=about("Why its manifest row was not applied."))
     duplicate_of = fields.Integer(attribute="duplicate_of_id", allow_none=True)
 
 

@@ -8,6 +8,7 @@ from marshmallow import Schema, fields
 from slapline.services.ingest import manifest_reports
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, own_batch
+from slapline_web.api.fields import about
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -22,13 +23,13 @@ class ManifestLineSchema(Schema):
 class ManifestSchema(Schema):
     id = fields.Integer()
     name = fields.String()
-    applied = fields.Boolean(metadata={"description": "Until it is, the counts are not final."})
+    applied = fields.Boolean(metadata=about("Until it is, the counts are not final."))
     rows = fields.Integer()
-    unmatched = fields.Integer(metadata={"description": "The number of rows that describe no file."})
+    unmatched = fields.Integer(metadata=about("The number of rows that describe no file."))
     first_unmatched = fields.List(fields.Nested(ManifestLineSchema))
     unused_columns = fields.List(fields.String())
-    code_page = fields.String(allow_none=True, metadata={"description": "How it was read, if it is not Unicode."})
-    changed_subjects = fields.Integer(metadata={"description": "The number of slaps that had another subject before."})
+    code_page = fields.String(allow_none=True, metadata=about("How it was read, if it is not Unicode."))
+    changed_subjects = fields.Integer(metadata=about("The number of slaps that had another subject before."))
 
 
 @blueprint.route("/batches/<int:batch_id>/manifests")

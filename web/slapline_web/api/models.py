@@ -13,7 +13,7 @@ from slapline.store import objects
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.api.evaluations import EvaluationSchema
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.context import db
 from slapline_web.protection import takes_bytes
 
@@ -30,13 +30,13 @@ class VersionSchema(Schema):
     size = fields.Integer()
     created_at = fields.DateTime()
     dataset = fields.Integer(attribute="dataset.id", dump_default=None, allow_none=True)
-    parent = fields.String(allow_none=True, metadata={"description": "The model that it was fine-tuned from."})
+    parent = fields.String(allow_none=True, metadata=about("The model that it was fine-tuned from."))
     recipe = fields.Dict()
     evaluations = fields.List(fields.Nested(EvaluationSchema))
 
 
 class PromotionSchema(Schema):
-    override = fields.Boolean(load_default=False, metadata={"description": "Even if it is worse, or not compared."})
+    override = fields.Boolean(load_default=False, metadata=about("Even if it is worse, or not compared."))
 
 
 @blueprint.route("/models")

@@ -12,7 +12,7 @@ from slapline.services.operations import dashboard
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.audit import AuditEvent
 from slapline_web.access import allow, caller
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.context import db
 from slapline_web.filters import AuditFilter
 from slapline_web.paging import Page, PageQuery, StrictQuery, page_of, paged
@@ -23,6 +23,7 @@ _DOWNLOADS = {"jsonl": (audit_reading.json_lines, "application/x-ndjson"), "csv"
 
 
 def _listed(name: str, /, **members: type[fields.Field[Any]]) -> fields.Field[Any]:
+    """A list of objects, whose members have these names and types."""
     schema = Schema.from_dict({member: kind(allow_none=True) for member, kind in members.items()}, name=name)
     return fields.List(fields.Nested(schema))
 
@@ -41,7 +42,7 @@ class RecentRunSchema(Schema):
 
 
 class PlatformSchema(Schema):
-    model = fields.String(metadata={"description": "The one in service."})
+    model = fields.String(metadata=about("The one in service."))
     model_bytes = fields.Integer()
     workers = _listed("Worker", name=_TEXT, queues=fields.Raw, device=_TEXT, model=_TEXT, seen_at=_TIME)
     live_workers = fields.List(fields.String())
@@ -52,8 +53,8 @@ class PlatformSchema(Schema):
 class DashboardSchema(Schema):
     queues = _listed("QueueLoad", queue=_TEXT, workers=_INT, running=_INT, waiting=_INT, oldest_seconds=_REAL)
     waits = _listed("Wait", kind=_TEXT, jobs=_INT, since=_TIME, why=_TEXT)
-    rate = fields.Float(metadata={"description": "Slaps a second over the last minute."})
-    review_rate = fields.Float(allow_none=True, metadata={"description": "Over the last 24 hours."})
+    rate = fields.Float(metadata=about("Slaps a second over the last minute."))
+    review_rate = fields.Float(allow_none=True, metadata=about("Over the last 24 hours."))
     hours = fields.List(fields.Nested(_PERIODS))
     days = fields.List(fields.Nested(_PERIODS))
     doubts = fields.Dict(fields.String(), fields.Integer())
@@ -71,7 +72,7 @@ class DashboardSchema(Schema):
         confirmed=fields.Dict,
         contradicted=fields.Dict,
     )
-    platform = fields.Nested(PlatformSchema, allow_none=True, metadata={"description": "For platform admins."})
+    platform = fields.Nested(PlatformSchema, allow_none=True, metadata=about("For platform admins."))
 
 
 class AuditQuery(AuditFilter, PageQuery):
@@ -81,7 +82,7 @@ class AuditQuery(AuditFilter, PageQuery):
 class AuditDownloadQuery(AuditFilter, StrictQuery):
     format = fields.String(load_default="jsonl", validate=validate.OneOf(_DOWNLOADS))
     after = fields.Integer(
-        load_default=0, validate=validate.Range(0, 2**63 - 1), metadata={"description": "The last id that you have."}
+        load_default=0, validate=validate.Range(0, 2**63 - 1), metadata=about("The last id that you have.")
     )
 
 

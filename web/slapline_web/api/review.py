@@ -18,6 +18,7 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Correction, Hold, Verdict
 from slapline.store.tables.slaps import StoredSlap
 from slapline_web.access import allow, caller, own_batch, own_slap
+from slapline_web.api.fields import about
 from slapline_web.api.slaps import ReasonSchema
 from slapline_web.context import db
 from slapline_web.filters import ID, QueueFilter
@@ -44,7 +45,7 @@ class _Place(fields.Field[tuple[float, int]]):
 class QueueScope(QueueFilter):
     tenprints = fields.Boolean(
         load_default=False,
-        metadata={"description": "Whether tenprints with a contradiction are in the queue, in place of their slaps."},
+        metadata=about("Whether tenprints with a contradiction are in the queue, in place of their slaps."),
     )
 
 
@@ -61,15 +62,15 @@ class QueuedSchema(Schema):
     id = fields.Integer()
     batch_id = fields.Integer()
     source = fields.String()
-    confidence = fields.Float(metadata={"description": "-1 for a tenprint, which stands before all slaps."})
+    confidence = fields.Float(metadata=about("-1 for a tenprint, which stands before all slaps."))
     reasons = fields.List(fields.Nested(ReasonSchema))
     held_by = fields.String(allow_none=True)
 
 
 class ReviewQueueSchema(Schema):
-    waiting = fields.Integer(metadata={"description": "Slaps."})
+    waiting = fields.Integer(metadata=about("Slaps."))
     tenprints_waiting = fields.Integer()
-    reasons = fields.Dict(fields.String(), fields.Integer(), metadata={"description": "Slaps by reason."})
+    reasons = fields.Dict(fields.String(), fields.Integer(), metadata=about("Slaps by reason."))
     items = fields.List(fields.Nested(QueuedSchema))
     next = _Place(metadata={"type": ["string", "null"], "description": "Null on the last page."})
 
@@ -82,7 +83,7 @@ class ClaimRequestSchema(QueueScope):
         fields.Integer(validate=ID),
         load_default=list,
         validate=validate.Length(max=_MOST_SKIPPED),
-        metadata={"description": "Slaps that you have open or have passed."},
+        metadata=about("Slaps that you have open or have passed."),
     )
 
 
@@ -112,13 +113,13 @@ class AnswerSchema(Schema):
 
 class HeldSlapSchema(AnswerSchema):
     id = fields.Integer()
-    revision = fields.Integer(metadata={"description": "Send it back with the correction."})
+    revision = fields.Integer(metadata=about("Send it back with the correction."))
     held_until = fields.DateTime()
     source = fields.String()
     code = fields.Integer(allow_none=True)
     batch_name = fields.String()
     reviewed = fields.Boolean()
-    saved_by_you = fields.Boolean(metadata={"description": "Whether its latest correction is yours."})
+    saved_by_you = fields.Boolean(metadata=about("Whether its latest correction is yours."))
     width = fields.Integer()
     height = fields.Integer()
     image = fields.String()
@@ -127,14 +128,14 @@ class HeldSlapSchema(AnswerSchema):
 
 
 class ClaimSchema(Schema):
-    slap = fields.Nested(HeldSlapSchema, allow_none=True, metadata={"description": "Null if no slap is free."})
-    tenprint = fields.Integer(allow_none=True, metadata={"description": "The id of one that is held in its place."})
-    waiting = fields.Integer(metadata={"description": "Slaps."})
+    slap = fields.Nested(HeldSlapSchema, allow_none=True, metadata=about("Null if no slap is free."))
+    tenprint = fields.Integer(allow_none=True, metadata=about("The id of one that is held in its place."))
+    waiting = fields.Integer(metadata=about("Slaps."))
     tenprints_waiting = fields.Integer()
 
 
 class ReleaseQuery(Schema):
-    until = fields.AwareDateTime(load_default=None, metadata={"description": "Only the hold with this `held_until`."})
+    until = fields.AwareDateTime(load_default=None, metadata=about("Only the hold with this `held_until`."))
 
 
 class RejectionSchema(Schema):
@@ -143,10 +144,10 @@ class RejectionSchema(Schema):
 
 class NewCorrectionSchema(RejectionSchema):
     hand = fields.Enum(
-        Hand, by_value=True, required=True, allow_none=True, metadata={"description": "Null for both index fingers."}
+        Hand, by_value=True, required=True, allow_none=True, metadata=about("Null for both index fingers.")
     )
     fingers = fields.List(fields.Nested(FingerBoxSchema), required=True, validate=validate.Length(1, 4))
-    ppi = fields.Integer(validate=validate.Range(*PPI_RANGE), metadata={"description": "Unchanged unless given."})
+    ppi = fields.Integer(validate=validate.Range(*PPI_RANGE), metadata=about("Unchanged unless given."))
 
 
 class CorrectionSchema(Schema):

@@ -13,6 +13,7 @@ from slapline.store.tables.runs import Schedule
 from slapline.training.splits import Part
 from slapline_web.access import allow
 from slapline_web.api.evaluations import ScoringOptionsSchema, TenprintOptionsSchema, tenprint_options
+from slapline_web.api.fields import about
 from slapline_web.api.training import TrainingOptionsSchema
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
@@ -25,7 +26,7 @@ class TimingSchema(Schema):
         required=True,
         metadata={"description": "On the wall clock of `zone`, with no offset.", "format": "local-date-time"},
     )
-    zone = fields.String(required=True, metadata={"description": "Such as Europe/Berlin or UTC."})
+    zone = fields.String(required=True, metadata=about("Such as Europe/Berlin or UTC."))
     repeat = fields.String(load_default="once", validate=validate.OneOf(REPEATS))
 
 
@@ -53,7 +54,7 @@ class ScheduleSchema(TimingSchema):
     id = fields.Integer()
     action = fields.String(validate=validate.OneOf([schedules.TRAIN, schedules.EVALUATE, schedules.EVALUATE_TENPRINTS]))
     options = fields.Dict()
-    due_at = fields.DateTime(allow_none=True, metadata={"description": "Null unless it will fire again."})
+    due_at = fields.DateTime(allow_none=True, metadata=about("Null unless it will fire again."))
     paused = fields.Boolean()
     cancelled = fields.Boolean()
     last_at = fields.DateTime(allow_none=True)

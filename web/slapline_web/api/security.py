@@ -10,6 +10,7 @@ from slapline.services.accounts import agencies, notice, second_factor, sign_ins
 from slapline.store.tables.accounts import IdentityProvider, Role, SignIn
 from slapline_web import oidc
 from slapline_web.access import allow, caller
+from slapline_web.api.fields import about
 from slapline_web.context import db
 
 blueprint = Blueprint("api_security", __name__, description="Sessions, locks, single sign-on and the notice.")
@@ -17,7 +18,7 @@ blueprint = Blueprint("api_security", __name__, description="Sessions, locks, si
 
 class SessionSchema(Schema):
     id = fields.Integer()
-    address = fields.String(metadata={"description": "From which it signed in."})
+    address = fields.String(metadata=about("From which it signed in."))
     browser = fields.String()
     created_at = fields.DateTime()
     active_at = fields.DateTime()
@@ -37,7 +38,7 @@ class ProviderSchema(Schema):
         Schema.from_dict(
             {role.value: fields.List(fields.String()) for role in single_sign_on.ROLES}, name="RoleValues"
         ),
-        metadata={"description": "For each role, the values of the role claim that give it."},
+        metadata=about("For each role, the values of the role claim that give it."),
     )
     callback = fields.Function(lambda provider: oidc.callback_url(provider.agency_id), metadata={"type": "string"})
 

@@ -17,7 +17,7 @@ from slapline.services.one_call import calls
 from slapline.services.one_call.engines import engines
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.api.slaps import FingerRecordSchema, RecordSchema
 from slapline_web.context import commit_early, db
 from slapline_web.protection import takes_bytes
@@ -27,25 +27,21 @@ blueprint = Blueprint("api_segment", __name__, description="Segmenting in one ca
 REQUEST_BYTES = 32 << 20
 
 
-def _about(description: str) -> dict[str, str]:
-    return {"description": description}
-
-
 class SegmentFormSchema(Schema):
-    files = fields.List(fields.Raw(metadata=BINARY), metadata=_about("Images, transactions, ISO records or cards."))
+    files = fields.List(fields.Raw(metadata=BINARY), metadata=about("Images, transactions, ISO records or cards."))
     subject = fields.String(
         validate=validate.Length(max=LONGEST_TEXT),
-        metadata=_about("Says that all files are of this person, so that loose images are checked against each other."),
+        metadata=about("Says that all files are of this person, so that loose images are checked against each other."),
     )
-    hand = fields.Enum(Hand, by_value=True, metadata=_about("Declares the hand of every slap."))
-    absent = fields.List(fields.String(), metadata=_about("Declares positions absent, such as 4,5."))
-    ppi = fields.Float(validate=validate.Range(*PPI_RANGE), metadata=_about("Overrides the files' resolution."))
+    hand = fields.Enum(Hand, by_value=True, metadata=about("Declares the hand of every slap."))
+    absent = fields.List(fields.String(), metadata=about("Declares positions absent, such as 4,5."))
+    ppi = fields.Float(validate=validate.Range(*PPI_RANGE), metadata=about("Overrides the files' resolution."))
     crops = fields.Enum(CropFormat, by_value=True, load_default=CropFormat.PNG)
-    check = fields.Boolean(load_default=True, metadata=_about("Whether to run the sequence check."))
+    check = fields.Boolean(load_default=True, metadata=about("Whether to run the sequence check."))
 
 
 class SegmentedFingerSchema(FingerRecordSchema):
-    crop = fields.String(required=True, allow_none=True, metadata=_about("A data: URL, or null without crops."))
+    crop = fields.String(required=True, allow_none=True, metadata=about("A data: URL, or null without crops."))
 
 
 class SegmentedSlapSchema(RecordSchema):
@@ -56,9 +52,9 @@ class SegmentedSlapSchema(RecordSchema):
 
 
 class SegmentedSchema(Schema):
-    results = fields.List(fields.Nested(SegmentedSlapSchema), required=True, metadata=_about("As in results.jsonl."))
-    tenprints = fields.List(fields.Dict(), required=True, metadata=_about("As in tenprints.jsonl."))
-    passed_over = fields.List(fields.Dict(), metadata=_about("Blank pages and backs of cards, if there were any."))
+    results = fields.List(fields.Nested(SegmentedSlapSchema), required=True, metadata=about("As in results.jsonl."))
+    tenprints = fields.List(fields.Dict(), required=True, metadata=about("As in tenprints.jsonl."))
+    passed_over = fields.List(fields.Dict(), metadata=about("Blank pages and backs of cards, if there were any."))
 
 
 @blueprint.route("/segment", methods=["POST"])

@@ -18,7 +18,7 @@ from slapline.services.results import slaps
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.slaps import StoredSlap
 from slapline_web.access import allow, caller, own_batch, own_slap
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.context import commit_early, db
 from slapline_web.filters import STATUSES, SlapFilterSchema
 from slapline_web.openapi import ROOT
@@ -36,14 +36,14 @@ class ReasonSchema(Schema):
 
 
 class FingerRecordSchema(Schema):
-    position = fields.Integer(required=True, metadata={"description": "1-5 right thumb to little, 6-10 left."})
+    position = fields.Integer(required=True, metadata=about("1-5 right thumb to little, 6-10 left."))
     cx = fields.Float(required=True)
     cy = fields.Float(required=True)
     width = fields.Float(required=True)
-    height = fields.Float(required=True, metadata={"description": "Along the finger."})
-    angle = fields.Float(required=True, metadata={"description": "Degrees counter-clockwise; 0 with the tip up."})
+    height = fields.Float(required=True, metadata=about("Along the finger."))
+    angle = fields.Float(required=True, metadata=about("Degrees counter-clockwise; 0 with the tip up."))
     confidence = fields.Float(required=True)
-    crop = fields.String(required=True, metadata={"description": "The path of its PNG on this server."})
+    crop = fields.String(required=True, metadata=about("The path of its PNG on this server."))
     nfiq2 = fields.Integer()
 
 
@@ -53,28 +53,28 @@ class RecordSchema(Schema):
     id = fields.Integer(required=True)
     format = fields.Integer(required=True)
     source = fields.String(required=True)
-    part = fields.Integer(allow_none=True, metadata={"description": "The record of a transaction, or a TIFF's page."})
-    code = fields.Integer(allow_none=True, metadata={"description": "The position code that the record gives."})
+    part = fields.Integer(allow_none=True, metadata=about("The record of a transaction, or a TIFF's page."))
+    code = fields.Integer(allow_none=True, metadata=about("The position code that the record gives."))
     transaction = fields.String(allow_none=True)
     subject = fields.String(allow_none=True)
     age_group = fields.String(allow_none=True)
-    page = fields.Integer(allow_none=True, metadata={"description": "In a file of several pages, from 0."})
-    region = fields.Dict(allow_none=True, metadata={"description": "The slap's box, if it is a part of a page."})
+    page = fields.Integer(allow_none=True, metadata=about("In a file of several pages, from 0."))
+    region = fields.Dict(allow_none=True, metadata=about("The slap's box, if it is a part of a page."))
     status = fields.String(required=True, validate=validate.OneOf(STATUSES))
     reasons = fields.List(fields.Nested(ReasonSchema), required=True)
     hand = fields.Enum(Hand, by_value=True, allow_none=True)
     ppi = fields.Integer(allow_none=True)
     ppi_source = fields.Enum(PpiSource, by_value=True, allow_none=True)
-    negative = fields.Boolean(metadata={"description": "Whether the image has light ridges on a dark ground."})
-    settled_by_ridges = fields.Boolean(metadata={"description": "Whether the sequence check decided its labels."})
+    negative = fields.Boolean(metadata=about("Whether the image has light ridges on a dark ground."))
+    settled_by_ridges = fields.Boolean(metadata=about("Whether the sequence check decided its labels."))
     model = fields.String(allow_none=True)
     confidence = fields.Float(required=True)
     fingers = fields.List(fields.Nested(FingerRecordSchema), required=True)
-    file = fields.Integer(metadata={"description": "Its id among the batch's files."})
-    tenprint = fields.Integer(metadata={"description": "The id of its tenprint."})
+    file = fields.Integer(metadata=about("Its id among the batch's files."))
+    tenprint = fields.Integer(metadata=about("The id of its tenprint."))
     sha256 = fields.String(allow_none=True)
     duplicate_of = fields.Integer(allow_none=True)
-    reviewed = fields.Boolean(metadata={"description": "Whether a person has confirmed or corrected it."})
+    reviewed = fields.Boolean(metadata=about("Whether a person has confirmed or corrected it."))
 
 
 class SlapQuery(SlapFilterSchema, PageQuery):

@@ -11,6 +11,7 @@ from slapline.services.transfers import buckets, export_buckets, sources
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.transfers import Source
 from slapline_web.access import allow, caller
+from slapline_web.api.fields import about
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -18,17 +19,17 @@ blueprint = Blueprint("api_storage", __name__, description="The agency's own buc
 
 
 class BucketSchema(Schema):
-    address = fields.String(required=True, metadata={"description": "Such as `https://host/bucket/prefix`."})
+    address = fields.String(required=True, metadata=about("Such as `https://host/bucket/prefix`."))
     access_key = fields.String(required=True, load_only=True)
     secret_key = fields.String(required=True, load_only=True)
     region = fields.String(load_only=True)
 
 
 class NewSourceSchema(Schema):
-    name = fields.String(load_default="", metadata={"description": "Of its batch. By default it is the address."})
+    name = fields.String(load_default="", metadata=about("Of its batch. By default it is the address."))
     bucket = fields.Nested(BucketSchema, load_default=None)
-    folder = fields.String(load_default=None, metadata={"description": "In place of a bucket."})
-    watched = fields.Boolean(load_default=False, metadata={"description": "Go on importing as new files appear."})
+    folder = fields.String(load_default=None, metadata=about("In place of a bucket."))
+    watched = fields.Boolean(load_default=False, metadata=about("Go on importing as new files appear."))
 
 
 class SourceSchema(Schema):

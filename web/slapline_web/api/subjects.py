@@ -14,6 +14,7 @@ from slapline.services.subjects import subjects
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.tenprints import Subject
 from slapline_web.access import allow, caller, own_batch, own_tenprint
+from slapline_web.api.fields import about
 from slapline_web.api.slaps import ReasonSchema
 from slapline_web.context import db
 from slapline_web.filters import SubjectFilter
@@ -35,21 +36,21 @@ class SubjectSchema(Schema):
 class PrintSchema(Schema):
     impression = fields.Integer(required=True)
     position = fields.Integer(required=True)
-    slap = fields.Integer(allow_none=True, metadata={"description": "The slap that it is cut from, if any."})
+    slap = fields.Integer(allow_none=True, metadata=about("The slap that it is cut from, if any."))
     rolled = fields.Boolean(required=True)
-    image = fields.String(allow_none=True, metadata={"description": "The path of its PNG, once a worker has read it."})
-    nfiq2 = fields.Integer(allow_none=True, metadata={"description": "Null until its batch is scored for quality."})
-    confidence = fields.Float(allow_none=True, metadata={"description": "Of the label and the box in a slap."})
+    image = fields.String(allow_none=True, metadata=about("The path of its PNG, once a worker has read it."))
+    nfiq2 = fields.Integer(allow_none=True, metadata=about("Null until its batch is scored for quality."))
+    confidence = fields.Float(allow_none=True, metadata=about("Of the label and the box in a slap."))
 
 
 class CheckedFingerSchema(Schema):
     position = fields.Integer(required=True)
-    check = fields.String(allow_none=True, metadata={"description": "`confirmed`, `contradicted` or `unverified`."})
+    check = fields.String(allow_none=True, metadata=about("`confirmed`, `contradicted` or `unverified`."))
 
 
 class TenprintFingerSchema(CheckedFingerSchema):
     name = fields.String(required=True)
-    absent = fields.Boolean(required=True, metadata={"description": "Whether it is declared to have left no print."})
+    absent = fields.Boolean(required=True, metadata=about("Whether it is declared to have left no print."))
     prints = fields.List(fields.Nested(PrintSchema), required=True)
 
 
@@ -64,7 +65,7 @@ class _TenprintSchema(Schema):
     transaction = fields.String(allow_none=True)
     status = fields.String(required=True, validate=validate.OneOf(["ok", "review", "pending"]))
     reasons = fields.List(fields.Nested(ContradictionSchema), required=True)
-    reviewed = fields.Boolean(required=True, metadata={"description": "Whether an examiner has decided its order."})
+    reviewed = fields.Boolean(required=True, metadata=about("Whether an examiner has decided its order."))
 
 
 class TenprintRecordSchema(_TenprintSchema):
@@ -82,13 +83,13 @@ class TenprintSchema(_TenprintSchema):
     revision = fields.Integer(required=True)
     created_at = fields.DateTime(required=True)
     slaps = fields.List(fields.Integer(), required=True)
-    fingers = fields.List(fields.Nested(TenprintFingerSchema), required=True, metadata={"description": "All ten."})
-    excluded = fields.List(fields.Nested(PrintSchema), metadata={"description": "Single fingers that were taken out."})
+    fingers = fields.List(fields.Nested(TenprintFingerSchema), required=True, metadata=about("All ten."))
+    excluded = fields.List(fields.Nested(PrintSchema), metadata=about("Single fingers that were taken out."))
 
 
 class SubjectDetailSchema(SubjectSchema):
     tenprints = fields.List(fields.Nested(TenprintSchema), required=True)
-    next = fields.Integer(allow_none=True, metadata={"description": "The `after` that gives more tenprints, or null."})
+    next = fields.Integer(allow_none=True, metadata=about("The `after` that gives more tenprints, or null."))
 
 
 def describe(tenprint: WholeTenprint) -> dict[str, Any]:

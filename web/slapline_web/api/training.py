@@ -12,7 +12,7 @@ from slapline.services.learning import datasets, training
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.runs import LossPoint, TrainingRun
 from slapline_web.access import allow
-from slapline_web.api.fields import WorkSchema, identifier
+from slapline_web.api.fields import WorkSchema, about, identifier
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -20,17 +20,17 @@ blueprint = Blueprint("api_training", __name__, description="Training runs on th
 
 
 class TrainingOptionsSchema(Schema):
-    recipe = fields.String(metadata={"description": "A built-in recipe's name, or TOML. By default crfseg-lite."})
+    recipe = fields.String(metadata=about("A built-in recipe's name, or TOML. By default crfseg-lite."))
     minutes = fields.Float(
         allow_none=True,
         validate=validate.Range(0, training.MOST_MINUTES, min_inclusive=False),
-        metadata={"description": "For each fold. Null leaves the length to the recipe."},
+        metadata=about("For each fold. Null leaves the length to the recipe."),
     )
-    start = fields.String(allow_none=True, metadata={"description": "A model to fine-tune."})
+    start = fields.String(allow_none=True, metadata=about("A model to fine-tune."))
     folds = fields.Integer(
         allow_none=True,
         validate=validate.Range(training.FOLDS[0], training.FOLDS[-1]),
-        metadata={"description": "Cross-validate, which gives figures and no model."},
+        metadata=about("Cross-validate, which gives figures and no model."),
     )
 
 
@@ -42,9 +42,9 @@ class RunSchema(WorkSchema, TrainingOptionsSchema):
     id = fields.Integer()
     dataset = fields.Integer(attribute="dataset_id")
     recipe = fields.Dict()  # type: ignore[assignment]
-    done = fields.Float(metadata={"description": "From 0 to 1."})
+    done = fields.Float(metadata=about("From 0 to 1."))
     seconds_left = fields.Float(allow_none=True)
-    model = fields.String(allow_none=True, metadata={"description": "The model that it gave."})
+    model = fields.String(allow_none=True, metadata=about("The model that it gave."))
     evaluation = fields.Integer(attribute="evaluation_id", allow_none=True)
     cross_validation = fields.Function(
         training.cross_validation,

@@ -15,7 +15,7 @@ from slapline.services.ingest import uploads
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.batches import Upload
 from slapline_web.access import allow, caller, own_batch
-from slapline_web.api.fields import BINARY
+from slapline_web.api.fields import BINARY, about
 from slapline_web.context import commit_early, db
 from slapline_web.protection import takes_bytes
 
@@ -28,7 +28,7 @@ _PIECE_TYPE = "application/offset+octet-stream"
 class NewUploadHeaders(Schema):
     size = fields.Integer(data_key="Upload-Length", required=True, validate=validate.Range(0))
     metadata = fields.String(
-        data_key="Upload-Metadata", required=True, metadata={"description": "`filename`, a space, and it in Base64."}
+        data_key="Upload-Metadata", required=True, metadata=about("`filename`, a space, and it in Base64.")
     )
 
 

@@ -10,6 +10,7 @@ from slapline.services.webhooks import hosts, sending, webhooks
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.webhooks import AllowedHost, EventType, MessageState, Webhook, WebhookMessage
 from slapline_web.access import allow, caller
+from slapline_web.api.fields import about
 from slapline_web.context import db
 from slapline_web.paging import Page, PageQuery, page_of, paged
 
@@ -24,7 +25,7 @@ class WebhookSchema(Schema):
 
 
 class NewWebhookSchema(WebhookSchema):
-    secret = fields.String(metadata={"description": "Verifies the signatures. It is never shown again."})
+    secret = fields.String(metadata=about("Verifies the signatures. It is never shown again."))
 
 
 class TrySchema(Schema):
@@ -44,7 +45,7 @@ class MessageSchema(Schema):
 
 class HostSchema(Schema):
     id = fields.Integer(dump_only=True)
-    origin = fields.String(required=True, metadata={"description": "Such as `https://afis.example.org`."})
+    origin = fields.String(required=True, metadata=about("Such as `https://afis.example.org`."))
 
 
 class HostsSchema(Schema):

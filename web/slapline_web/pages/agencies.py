@@ -4,7 +4,6 @@ from functools import partial
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import BooleanField, FloatField, IntegerField, StringField, TextAreaField
 from wtforms.validators import DataRequired, Length, NumberRange, Optional
 from wtforms.widgets import NumberInput
@@ -14,7 +13,7 @@ from slapline.settings import settings
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import EditForm, asked_page, require_valid
+from slapline_web.pages.forms import EditForm, Form, asked_page, require_valid
 from slapline_web.pages.users import UserForm
 
 blueprint = Blueprint("agencies", __name__)
@@ -22,7 +21,7 @@ blueprint = Blueprint("agencies", __name__)
 GIGABYTE = 10**9
 
 
-class AgencyForm(FlaskForm):  # type: ignore[misc]
+class AgencyForm(Form):
     name = StringField("Name", [DataRequired()], id="agency-name")
 
 

@@ -8,6 +8,7 @@ from flask import Blueprint, Response, abort, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from slapline.fingers import Hand
+from slapline.matching.outcome import Fault
 from slapline.results import Doubt
 from slapline.services.accounts.callers import digest
 from slapline.services.ingest import announcements, batches, files, manifest_reports, progress
@@ -69,7 +70,7 @@ def show(batch_id: int) -> ResponseReturnValue:
         result_of=slaps.result_of,
         digest=digest,
         hands=Hand,
-        doubts=Doubt,
+        doubts=[*Doubt, *Fault],
         **live,
     )
 

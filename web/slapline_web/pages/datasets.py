@@ -5,7 +5,6 @@ from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import IntegerField, SelectChoice, SelectField, StringField
 from wtforms.validators import DataRequired, NumberRange, Optional
 
@@ -16,7 +15,7 @@ from slapline.services.learning import annotations, datasets
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller, own_batch
 from slapline_web.context import db
-from slapline_web.pages.forms import asked_page, require_valid
+from slapline_web.pages.forms import Form, asked_page, require_valid
 
 blueprint = Blueprint("datasets", __name__)
 
@@ -48,7 +47,7 @@ def dataset_field() -> Any:
     )
 
 
-class ImportForm(FlaskForm):  # type: ignore[misc]
+class ImportForm(Form):
     name = StringField("Name", [DataRequired()], id="import-name")
     ppi = IntegerField(
         "Resolution, in ppi",
@@ -57,7 +56,7 @@ class ImportForm(FlaskForm):  # type: ignore[misc]
     )
 
 
-class DatasetForm(FlaskForm):  # type: ignore[misc]
+class DatasetForm(Form):
     name = StringField("Name", [DataRequired()])
     batch = SelectField(
         "Slaps",

@@ -4,7 +4,6 @@ from functools import partial
 
 from flask import Blueprint, Response, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from flask_wtf.file import FileField
 from wtforms import IntegerField, SelectChoice, SelectField, SelectMultipleField
 from wtforms.validators import InputRequired, NumberRange
@@ -19,7 +18,7 @@ from slapline.training.splits import Part
 from slapline_web.access import allow, caller
 from slapline_web.context import db
 from slapline_web.pages.datasets import dataset_field
-from slapline_web.pages.forms import asked_page, submitted
+from slapline_web.pages.forms import Form, asked_page, submitted
 from slapline_web.protection import takes_bytes
 
 blueprint = Blueprint("evaluations", __name__)
@@ -31,7 +30,7 @@ def other_models() -> list[str]:
     return [name for name in [*serving.names(db()), *evaluations.baselines(db())] if name != current]
 
 
-class ModelsForm(FlaskForm):  # type: ignore[misc]
+class ModelsForm(Form):
     models = SelectMultipleField(
         "Beside the model in service", choices=other_models, default=lambda: request.args.getlist("model")
     )

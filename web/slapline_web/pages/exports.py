@@ -4,7 +4,6 @@ from functools import partial
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import BooleanField, SelectChoice, SelectField
 
 from slapline.services.ingest import progress
@@ -14,12 +13,12 @@ from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller, own_batch
 from slapline_web.context import db
 from slapline_web.filters import SlapFilterSchema
-from slapline_web.pages.forms import asked_page, read_query
+from slapline_web.pages.forms import Form, asked_page, read_query
 
 blueprint = Blueprint("exports", __name__)
 
 
-class ExportForm(FlaskForm):  # type: ignore[misc]
+class ExportForm(Form):
     crops = SelectField(
         "Crops",
         choices=[SelectChoice(*choice) for choice in exports.CROPS.items()],

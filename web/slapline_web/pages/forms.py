@@ -18,7 +18,11 @@ from slapline_web.paging import PAGE_SIZE, Fetch, Item, Page, PageStart, paged
 Made = TypeVar("Made")
 
 
-class EditForm(FlaskForm):  # type: ignore[misc]
+class Form(FlaskForm):  # type: ignore[misc]
+    """The base of the pages' forms. Flask-WTF has no type annotations."""
+
+
+class EditForm(Form):
     """A form that changes stored values. Save only its `changes`.
 
     The page may have been open for long, so its other values may be out of date, and would undo someone's choice.
@@ -75,7 +79,7 @@ def role_field(**options: Any) -> Any:
     )
 
 
-def submitted(form: FlaskForm, act: Callable[[], Made]) -> Made | None:
+def submitted(form: Form, act: Callable[[], Made]) -> Made | None:
     """Act on a valid form. A refusal is shown above the form, which keeps what was typed."""
     if not form.validate_on_submit():
         return None
@@ -87,7 +91,7 @@ def submitted(form: FlaskForm, act: Callable[[], Made]) -> Made | None:
         return None
 
 
-def require_valid(form: FlaskForm) -> None:
+def require_valid(form: Form) -> None:
     """For a form that posts to another address than its page's: the error is shown back on that page."""
     if not form.validate():
         raise InputError(

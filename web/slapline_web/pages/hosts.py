@@ -2,7 +2,6 @@
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import StringField
 from wtforms.validators import DataRequired
 
@@ -10,12 +9,12 @@ from slapline.services.webhooks import hosts
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import submitted
+from slapline_web.pages.forms import Form, submitted
 
 blueprint = Blueprint("hosts", __name__)
 
 
-class HostForm(FlaskForm):  # type: ignore[misc]
+class HostForm(Form):
     origin = StringField(
         "Host",
         [DataRequired()],

@@ -2,7 +2,6 @@
 
 from flask import Blueprint, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from flask_wtf.file import FileField, FileRequired
 
 from slapline.services.learning import promotions, registry
@@ -10,13 +9,13 @@ from slapline.services.work import serving
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import require_valid
+from slapline_web.pages.forms import Form, require_valid
 from slapline_web.protection import takes_bytes
 
 blueprint = Blueprint("models", __name__)
 
 
-class BundleForm(FlaskForm):  # type: ignore[misc]
+class BundleForm(Form):
     bundle = FileField(
         "Model file",
         [FileRequired()],

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import DateTimeLocalField, SelectChoice, SelectField
 from wtforms.validators import InputRequired
 
@@ -18,13 +17,13 @@ from slapline.store.tables.runs import Schedule
 from slapline_web.access import allow
 from slapline_web.context import db
 from slapline_web.pages.evaluations import ScoringForm, TenprintsForm, other_models
-from slapline_web.pages.forms import EditForm, asked_page, submitted
+from slapline_web.pages.forms import EditForm, Form, asked_page, submitted
 from slapline_web.pages.training import OptionsForm
 
 blueprint = Blueprint("schedules", __name__)
 
 
-class TimingForm(FlaskForm):  # type: ignore[misc]
+class TimingForm(Form):
     first = DateTimeLocalField("First time", [InputRequired()], format=["%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"])
     zone = SelectField("Time zone", choices=schedules.zones, default="UTC")
     repeat = SelectField(
@@ -131,7 +130,7 @@ def edit(schedule_id: int) -> ResponseReturnValue:
     return _form_page(form, schedule.action, editing=True)
 
 
-def _form_page(form: FlaskForm, action: str, *, editing: bool = False) -> str:
+def _form_page(form: Form, action: str, *, editing: bool = False) -> str:
     recipes = training.built_in_recipes()
     return render_template("training/schedule.html", form=form, action=action, editing=editing, recipes=recipes)
 

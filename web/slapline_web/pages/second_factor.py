@@ -3,7 +3,6 @@
 import segno
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from markupsafe import Markup
 from wtforms import PasswordField, StringField
 from wtforms.validators import DataRequired, InputRequired
@@ -14,7 +13,7 @@ from slapline.store.tables.accounts import Role, User
 from slapline_web import signing_in
 from slapline_web.access import address, allow, caller, public
 from slapline_web.context import db
-from slapline_web.pages.forms import require_valid, submitted
+from slapline_web.pages.forms import Form, require_valid, submitted
 from slapline_web.repeats import signs_in
 
 blueprint = Blueprint("second_factor", __name__)
@@ -22,11 +21,11 @@ blueprint = Blueprint("second_factor", __name__)
 _FEW_RECOVERY_CODES = 3
 
 
-class CodeForm(FlaskForm):  # type: ignore[misc]
+class CodeForm(Form):
     code = StringField("Code", [DataRequired()], render_kw={"autocomplete": "one-time-code", "autofocus": True})
 
 
-class PasswordForm(FlaskForm):  # type: ignore[misc]
+class PasswordForm(Form):
     current = PasswordField(
         "Your password", [InputRequired()], id="confirming-password", render_kw={"autocomplete": "current-password"}
     )
@@ -79,7 +78,7 @@ def _set_up(user: User, code: str) -> list[str]:
     return codes
 
 
-def _set_up_page(user: User, form: FlaskForm, codes: list[str] | None, frame: str) -> ResponseReturnValue:
+def _set_up_page(user: User, form: Form, codes: list[str] | None, frame: str) -> ResponseReturnValue:
     if codes:
         return render_template("accounts/recovery_codes.html", frame=frame, codes=codes, next=signing_in.wanted_path())
     key = signing_in.offered_key(user)

@@ -2,7 +2,6 @@
 
 from flask import Blueprint, flash, redirect, render_template, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import PasswordField, StringField
 from wtforms.validators import DataRequired, EqualTo, InputRequired, Length
 
@@ -13,17 +12,18 @@ from slapline_web import signing_in
 from slapline_web.access import address, allow, caller, public
 from slapline_web.context import db
 from slapline_web.errors import problem_of
+from slapline_web.pages.forms import Form
 from slapline_web.repeats import signs_in
 
 blueprint = Blueprint("sign_in", __name__)
 
 
-class SignInForm(FlaskForm):  # type: ignore[misc]
+class SignInForm(Form):
     name = StringField("Name", [DataRequired()], render_kw={"autocomplete": "username", "autofocus": True})
     password = PasswordField("Password", [InputRequired()], render_kw={"autocomplete": "current-password"})
 
 
-class NewPasswordForm(FlaskForm):  # type: ignore[misc]
+class NewPasswordForm(Form):
     password = PasswordField(
         "New password",
         [InputRequired(), Length(min=passwords.SHORTEST)],

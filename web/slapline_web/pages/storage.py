@@ -5,7 +5,6 @@ from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import BooleanField, PasswordField, StringField
 from wtforms.validators import DataRequired
 
@@ -15,7 +14,7 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.transfers import Source
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import asked_page, submitted
+from slapline_web.pages.forms import Form, asked_page, submitted
 
 blueprint = Blueprint("storage", __name__)
 
@@ -32,7 +31,7 @@ def _watched_field() -> Any:
     return BooleanField("Go on importing as new files appear", description="Until you stop it.")
 
 
-class BucketForm(FlaskForm):  # type: ignore[misc]
+class BucketForm(Form):
     address = StringField("Address", [DataRequired()], description="Such as https://s3.example.org/bucket/prefix.")
     access_key = _key_field("Access key")
     secret_key = _key_field("Secret key", "The keys are never shown again.")
@@ -51,7 +50,7 @@ class BucketImportForm(BucketForm):
         return sources.add_bucket(db(), caller(), self.bucket(), self.name.data or "", watched=self.watched.data)
 
 
-class FolderImportForm(FlaskForm):  # type: ignore[misc]
+class FolderImportForm(Form):
     folder = StringField("Folder", [DataRequired()], description="An allowed folder, or one below it.")
     name = _name_field()
     watched = _watched_field()
@@ -112,5 +111,5 @@ def remove_export_bucket() -> ResponseReturnValue:
     return redirect(url_for(".index"), 303)
 
 
-def _render_form(title: str, form: FlaskForm, button: str, **allowed: Any) -> str:
+def _render_form(title: str, form: Form, button: str, **allowed: Any) -> str:
     return render_template("connections/storage_form.html", title=title, form=form, button=button, **allowed)

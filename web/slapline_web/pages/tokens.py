@@ -4,7 +4,6 @@ from functools import partial
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import IntegerField, StringField
 from wtforms.validators import DataRequired, InputRequired, NumberRange
 
@@ -12,12 +11,12 @@ from slapline.services.accounts import tokens
 from slapline.store.tables.accounts import Role
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import asked_page, role_field
+from slapline_web.pages.forms import Form, asked_page, role_field
 
 blueprint = Blueprint("tokens", __name__)
 
 
-class TokenForm(FlaskForm):  # type: ignore[misc]
+class TokenForm(Form):
     name = StringField("Name", [DataRequired()], description="What will use it, such as an enrolment station.")
     role = role_field(description="An uploader can submit slaps and read results.")
     days = IntegerField(

@@ -4,7 +4,6 @@ from functools import partial
 
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import FloatField, IntegerField, SelectChoice, SelectField, TextAreaField
 from wtforms.validators import NumberRange, Optional
 from wtforms.widgets import NumberInput
@@ -19,12 +18,12 @@ from slapline_web.access import allow
 from slapline_web.context import db
 from slapline_web.pages.curves import curves
 from slapline_web.pages.datasets import dataset_field
-from slapline_web.pages.forms import asked_page, submitted
+from slapline_web.pages.forms import Form, asked_page, submitted
 
 blueprint = Blueprint("training", __name__)
 
 
-class OptionsForm(FlaskForm):  # type: ignore[misc]
+class OptionsForm(Form):
     recipe = SelectField("Recipe", choices=recipe.names, default="crfseg-lite")
     minutes = FloatField(
         "Minutes",

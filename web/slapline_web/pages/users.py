@@ -2,7 +2,6 @@
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import BooleanField, StringField
 from wtforms.validators import DataRequired
 
@@ -10,12 +9,12 @@ from slapline.services.accounts import agencies, attempts, second_factor, sign_i
 from slapline.store.tables.accounts import Role, User
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import EditForm, require_valid, role_field
+from slapline_web.pages.forms import EditForm, Form, require_valid, role_field
 
 blueprint = Blueprint("users", __name__)
 
 
-class UserForm(FlaskForm):  # type: ignore[misc]
+class UserForm(Form):
     name = StringField("Name", [DataRequired()], description="What they will sign in with, such as an email address.")
     role = role_field()
 

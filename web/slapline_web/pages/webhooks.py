@@ -5,7 +5,6 @@ from functools import partial
 
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import SelectChoice, SelectMultipleField, StringField
 from wtforms.validators import DataRequired
 
@@ -14,7 +13,7 @@ from slapline.store.tables.accounts import Role
 from slapline.store.tables.webhooks import EventType
 from slapline_web.access import allow, caller
 from slapline_web.context import db
-from slapline_web.pages.forms import asked_page, submitted
+from slapline_web.pages.forms import Form, asked_page, submitted
 
 blueprint = Blueprint("webhooks", __name__)
 
@@ -31,7 +30,7 @@ def _event_choices() -> list[SelectChoice]:
     return [SelectChoice(event.value, label) for event, label in EVENTS.items() if event not in hidden]
 
 
-class WebhookForm(FlaskForm):  # type: ignore[misc]
+class WebhookForm(Form):
     url = StringField("Address", [DataRequired()], render_kw={"placeholder": "https://afis.example.org/slapline"})
     events = SelectMultipleField("Events", choices=_event_choices, coerce=EventType, default=[EventType.BATCH_FINISHED])
 

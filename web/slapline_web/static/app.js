@@ -1,18 +1,17 @@
 // What every page does.
 
 import { csrfHeader } from "./api.js";
+import { warn } from "./dom.js";
+
+const NO_ANSWER = "The server does not answer. This page will catch up when it is back.";
 
 document.addEventListener("htmx:configRequest", ({ detail }) => Object.assign(detail.headers, csrfHeader));
 
 // Live figures that have stopped moving must not pass for current ones.
 document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => {
-  const notice = document.getElementById("outage");
-  notice.hidden = successful;
-  if (successful) return;
+  if (successful) return warn("", "outage");
   const fromServer = xhr.getResponseHeader("Content-Type") === "application/json";
-  notice.querySelector("span").textContent = fromServer
-    ? JSON.parse(xhr.responseText).error.message
-    : "The server does not answer. This page will catch up when it is back.";
+  warn(fromServer ? JSON.parse(xhr.responseText).error.message : NO_ANSWER, "outage");
 });
 
 document.addEventListener("submit", (event) => {

@@ -1,14 +1,18 @@
 // The upload page. It shows totals and never a row for each file, so that any number of files leaves it responsive.
 
 import { api } from "./api.js";
+import { byId, element, warn } from "./dom.js";
 import { openJournal } from "./journal.js";
 import { Sender } from "./sender.js";
 
 const REFUSALS_SHOWN = 20;
 const SLICE = 100;
+const LONGEST_NAME = 200;
+const TICK_MILLISECONDS = 250;
+/** The rate is that of the last ten seconds. */
+const RATE_TICKS = 40;
 
-const $ = (id) => document.getElementById(id);
-const options = $("options");
+const options = byId("options");
 const requestKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
 let starting = null;
 let reading = 0;
@@ -29,9 +33,9 @@ async function start() {
   // A reload now comes back to this batch.
   history.replaceState(null, "", `?batch=${batch.id}`);
   for (const control of options.elements) control.disabled = true;
-  $("samples")?.remove();
-  $("open-batch").href = `/batches/${batch.id}`;
-  $("sending").hidden = false;
+  byId("samples")?.remove();
+  byId("open-batch").href = `/batches/${batch.id}`;
+  byId("sending").hidden = false;
   const sender = new Sender(batch.id, await openJournal(`${batch.id}:${batch.created_at}`));
   watch(batch, sender);
   return sender;
@@ -40,7 +44,7 @@ async function start() {
 /** `groups` yields arrays of {name, file}. Sending starts while a folder is still being read. */
 async function accept(groups) {
   if (!options.reportValidity()) return;
-  $("problem").hidden = true;
+  warn();
   reading += 1;
   try {
     let sender;
@@ -57,8 +61,7 @@ async function accept(groups) {
     if (!starting) throw new Error("There are no files in what you chose.");
   } catch (error) {
     await starting?.catch(() => (starting = null));
-    $("problem").hidden = false;
-    $("problem").querySelector("span").textContent = error.message;
+    warn(error.message);
   } finally {
     reading -= 1;
   }
@@ -66,7 +69,7 @@ async function accept(groups) {
 
 function suggestName(path) {
   const [top, ...below] = path.split("/");
-  if (below.length > 0 && options.elements.name) options.elements.name.placeholder = top.slice(0, 200);
+  if (below.length > 0 && options.elements.name) options.elements.name.placeholder = top.slice(0, LONGEST_NAME);
 }
 
 // Browsers list a folder in no order, and a batch shows its slaps in the order of their arrival.
@@ -111,19 +114,19 @@ function watch(batch, sender) {
   addEventListener("beforeunload", (event) => active() && event.preventDefault());
   const timer = setInterval(async () => {
     recent.push({ time: performance.now() / 1000, bytes: sender.sentBytes - sender.skippedBytes });
-    if (recent.length > 40) recent.shift();
+    if (recent.length > RATE_TICKS) recent.shift();
     const rate = (recent.at(-1).bytes - recent[0].bytes) / (recent.at(-1).time - recent[0].time);
     if (!active()) sender.sendManifests();
     show(sender, active() && rate > 0 && !sender.trouble ? rate : null);
-    if (active() || sender.refused.size > 0 || !$("problem").hidden) return;
+    if (active() || sender.refused.size > 0 || !byId("alert").hidden) return;
     // This counts as work, so that the next tick waits, and so that files which are dropped meanwhile are noticed.
     reading += 1;
     await finish(batch, sender).catch(console.warn);
     reading -= 1;
     if (active()) return;
     clearInterval(timer);
-    location.assign($("open-batch").href);
-  }, 250);
+    location.assign(byId("open-batch").href);
+  }, TICK_MILLISECONDS);
 }
 
 /** If the server refuses any of this, the batch's page offers it. */
@@ -136,22 +139,22 @@ async function finish(batch, sender) {
 }
 
 function show({ files, bytes, sentFiles, sentBytes, trouble, refused }, rate) {
-  $("bar").value = bytes ? sentBytes / bytes : 0;
-  $("sent").textContent = `${count(sentFiles)} of ${count(files)} files · ${size(sentBytes)} of ${size(bytes)}`;
-  $("pace").textContent = rate ? `${size(rate)}/s · ${span((bytes - sentBytes) / rate)} left` : "";
-  $("trouble").hidden = !trouble;
-  $("trouble").querySelector("span").textContent = `${trouble} The upload will go on by itself.`;
-  $("refused").hidden = refused.size === 0;
-  $("refused").querySelector("p").textContent = `Not sent: ${count(refused.size)} of ${count(files)} files. Add them again to retry.`;
+  byId("bar").value = bytes ? sentBytes / bytes : 0;
+  byId("sent").textContent = `${count(sentFiles)} of ${count(files)} files · ${size(sentBytes)} of ${size(bytes)}`;
+  byId("pace").textContent = rate ? `${size(rate)}/s · ${span((bytes - sentBytes) / rate)} left` : "";
+  byId("trouble").hidden = !trouble;
+  byId("trouble").querySelector("span").textContent = `${trouble} The upload will go on by itself.`;
+  byId("refused").hidden = refused.size === 0;
+  byId("refused").querySelector("p").textContent = `Not sent: ${count(refused.size)} of ${count(files)} files. Add them again to retry.`;
   const lines = [...refused.values()].slice(0, REFUSALS_SHOWN).map(({ name, message }) => `${name}: ${message}`);
-  const list = $("refused").querySelector("ul");
+  const list = byId("refused").querySelector("ul");
   // Rewriting the same text would keep a person from selecting it.
   if (list.textContent === lines.join("")) return;
-  list.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
+  list.replaceChildren(...lines.map((line) => element("li", {}, line)));
 }
 
 for (const button of document.querySelectorAll("[data-picks]")) {
-  const input = $(button.dataset.picks);
+  const input = byId(button.dataset.picks);
   button.addEventListener("click", () => input.click());
   input.addEventListener("change", () => {
     accept(chosen(input.files));
@@ -162,12 +165,12 @@ for (const button of document.querySelectorAll("[data-picks]")) {
 // The whole page takes a drop: a near miss would otherwise open the file and end the upload.
 addEventListener("dragover", (event) => {
   event.preventDefault();
-  $("drop").classList.add("over");
+  byId("drop").classList.add("over");
 });
-addEventListener("dragleave", () => $("drop").classList.remove("over"));
+addEventListener("dragleave", () => byId("drop").classList.remove("over"));
 addEventListener("drop", (event) => {
   event.preventDefault();
-  $("drop").classList.remove("over");
+  byId("drop").classList.remove("over");
   const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
   accept(entries.some((entry) => entry.isDirectory) ? walk(entries) : chosen(event.dataTransfer.files));
 });

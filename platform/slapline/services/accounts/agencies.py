@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TypedDict, Unpack
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session
 
 from slapline.readers.table import parse_subject_field
@@ -13,7 +13,7 @@ from slapline.services.accounts.callers import Caller, manages, require, tidy_na
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.subjects import rereading
 from slapline.store.tables.accounts import Agency, Role
-from slapline.store.tables.batches import File
+from slapline.store.tables.batches import Batch, File
 from slapline.store.tables.slaps import StoredSlap
 
 RANGES = {"review_threshold": (0, 1), "retention_days": (1, 36500), "least_nfiq2": (1, 100), "quota_bytes": (1, 2**62)}
@@ -82,9 +82,14 @@ def shortens_retention(agency: Agency, days: int | None) -> bool:
 
 def slaps_older_than(session: Session, agency: Agency, days: int) -> int:
     """How many slaps a retention period of `days` would delete now."""
-    old = File.created_at < func.now() - timedelta(days=days)
-    counted = select(func.count()).select_from(StoredSlap).join(File, File.id == StoredSlap.file_id)
-    return session.scalars(counted.where(StoredSlap.agency_id == agency.id, old)).one()
+    cutoff = func.now() - timedelta(days=days)
+    old_slaps = select(func.count()).select_from(StoredSlap).join(File, File.id == StoredSlap.file_id)
+    old_slaps = old_slaps.where(File.batch_id == Batch.id, File.created_at < cutoff)
+    # Only a batch that was still getting files at the cutoff has to be counted.
+    is_all_old = func.least(Batch.changed_at, Batch.finished_at) < cutoff
+    of_batch = case((is_all_old, Batch.slaps), else_=old_slaps.scalar_subquery())
+    total = select(func.sum(of_batch)).where(Batch.agency_id == agency.id, Batch.created_at < cutoff)
+    return int(session.scalar(total) or 0)
 
 
 def _find(session: Session, name: str) -> Agency | None:

@@ -25,12 +25,12 @@ class TooManyTriesError(InputError):
     pass
 
 
-def judge(name: str, user: User | None, address: str, factor: str, is_right: Callable[[], bool]) -> bool:
+def attempt(name: str, user: User | None, address: str, factor: str, is_right: Callable[[], bool]) -> bool:
     """Make one counted try at a `factor`, such as "password". Raises if the name or the address is locked.
 
     The count and the audit entry have transactions of their own, because they must outlast the request's refusal.
     """
-    # A try is stored before it is judged, so that guesses sent all at once count each other.
+    # A try is stored before it is checked, so that guesses sent all at once count each other.
     with transaction() as session:
         attempt_id, number = _add(session, name, address)
     if is_right():
@@ -65,10 +65,10 @@ def _add(session: Session, name: str, address: str) -> tuple[int, int]:
     recent = PasswordAttempt.made_at > func.now() - ADDRESS_WINDOW
     if _count(session, PasswordAttempt.address == address, recent) >= TRIES_PER_ADDRESS:
         raise TooManyTriesError("too_many_tries", "Too many wrong tries came from your address. Try again later.")
-    attempt = PasswordAttempt(name_digest=digest(name), address=address)
-    session.add(attempt)
+    row = PasswordAttempt(name_digest=digest(name), address=address)
+    session.add(row)
     session.flush()
-    return attempt.id, earlier + 1
+    return row.id, earlier + 1
 
 
 def _lapsed() -> ColumnElement[bool]:

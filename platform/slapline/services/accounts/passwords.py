@@ -87,7 +87,7 @@ def _refuse_weak(user: User, password: str) -> None:
 def _try(name: str, user: User | None, password: str, address: str) -> bool:
     stored = user.password_hash if user and not user.disabled else None
     # Hashing for an unknown name too keeps the time taken from telling which names exist.
-    return attempts.judge(name, user, address, "password", lambda: _matches(stored or _decoy(), password))
+    return attempts.attempt(name, user, address, "password", lambda: _matches(stored or _decoy(), password))
 
 
 def _matches(stored: str, password: str) -> bool:

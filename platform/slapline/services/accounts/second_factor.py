@@ -12,7 +12,6 @@ from sqlalchemy.orm import Session
 from slapline.results import InputError
 from slapline.services.accounts import attempts, sign_ins, users
 from slapline.services.accounts.callers import Caller, digest, require
-from slapline.services.errors import ConflictError
 from slapline.store import encrypted
 from slapline.store.tables.accounts import User
 
@@ -61,7 +60,7 @@ def check(session: Session, user: User, code: str, address: str) -> str:
     else:
         key = encrypted.decrypt(user.totp_key) if user.totp_key else None
         kind, use = APP_CODE, partial(_use_app_code, user, key, code)
-    if not attempts.judge(user.name, user, address, "code", use):
+    if not attempts.attempt(user.name, user, address, "code", use):
         raise InputError("wrong_code", "The code is wrong, or has been used. Wait for the app's next one.")
     return kind
 
@@ -78,8 +77,7 @@ def remove(session: Session, user: User, by: Caller | None) -> None:
 def remove_for(session: Session, admin: Caller | None, user: User) -> None:
     """Remove the second factor of a user who has lost their app and their recovery codes."""
     require(admin, user.role, "remove this user's second factor")
-    if admin is not None and admin.acting_user_id == user.id:
-        raise ConflictError("own_account", "Change your own second factor on your account's page.")
+    users.refuse_self(admin, user, "Change your own second factor on your account's page.")
     remove(session, user, admin)
 
 

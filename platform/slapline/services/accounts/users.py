@@ -71,8 +71,7 @@ class Changes(TypedDict, total=False):
 def change(session: Session, caller: Caller | None, user: User, **changes: Unpack[Changes]) -> None:
     """Change a user's access. What is left out stays as it is."""
     require(caller, user.role, "change this user")
-    if caller is not None and caller.acting_user_id == user.id:
-        raise ConflictError("own_account", "Only another admin can change your role or disable you.")
+    refuse_self(caller, user, "Only another admin can change your role or disable you.")
     changed = {name: value for name, value in changes.items() if getattr(user, name) != value}
     if "role" in changed:
         require(caller, changes["role"], "give that role")
@@ -93,10 +92,15 @@ def change(session: Session, caller: Caller | None, user: User, **changes: Unpac
 def unlock(session: Session, caller: Caller | None, user: User) -> None:
     """Let a user who has had too many wrong tries sign in again now."""
     require(caller, user.role, "unlock this user")
-    if caller is not None and caller.acting_user_id == user.id:
-        raise ConflictError("own_account", "Only another admin can unlock you.")
+    refuse_self(caller, user, "Only another admin can unlock you.")
     attempts.clear(session, user.name)
     record(session, caller, user, "unlock")
+
+
+def refuse_self(caller: Caller | None, user: User, message: str) -> None:
+    """Refuse what an admin may do only to others."""
+    if caller is not None and caller.acting_user_id == user.id:
+        raise ConflictError("own_account", message)
 
 
 def _require_local(user: User, what: str) -> None:
@@ -114,8 +118,7 @@ def _refuse_last_platform_admin(session: Session, user: User) -> None:
 def reset_link(session: Session, caller: Caller | None, user: User) -> str:
     """Ends the user's password and sessions, and gives the path at which to set a new password, once."""
     require(caller, user.role, "reset this user's password")
-    if caller is not None and caller.acting_user_id == user.id:
-        raise ConflictError("own_account", "Change your own password on your account's page.")
+    refuse_self(caller, user, "Change your own password on your account's page.")
     _require_local(user, "password")
     code = new_secret()
     user.password_hash = None

@@ -23,7 +23,6 @@ from slapline.services.results import images, tenprint_output, tenprints
 from slapline.services.work import jobs, serving
 from slapline.store.database import transaction
 from slapline.store.objects import MissingObject
-from slapline.store.tables.batches import Batch
 from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.runs import Evaluation
@@ -110,12 +109,11 @@ def read(tenprint_id: int) -> Tenprint | None:
     """A stored tenprint as examiners have left it. None if it has been deleted meanwhile, or cannot be read."""
     with transaction() as session:
         found = tenprints.load(session, [tenprint_id])
-        if not found:
-            return None
-        [stored] = found
-        ppi = session.scalar(select(Batch.ppi).where(Batch.id == stored.row.batch_id))
+    if not found:
+        return None
+    [stored] = found
     try:
-        by_id = tenprint_output.engine_impressions(stored, images.fetch(stored.impressions), ppi)
+        by_id = tenprint_output.engine_impressions(stored, images.fetch(stored.impressions), stored.row.batch_ppi)
     except (InputError, MissingObject):
         return None
     kept = tuple(impression for row_id, impression in by_id.items() if row_id not in stored.excluded_ids)

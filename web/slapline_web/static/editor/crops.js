@@ -21,6 +21,11 @@ function drawCrop(canvas, box, { picture, slap }, view) {
   context.drawImage(picture, 0, 0, slap.width, slap.height);
 }
 
+function sizeOf(slot) {
+  if (isBox(slot)) return `${Math.round(slot.width)} × ${Math.round(slot.height)}, ${Math.round(slot.angle)}°`;
+  return slot === ABSENT ? "Absent" : "No box";
+}
+
 export function drawCrops(cards, opened, view) {
   const { draft } = opened;
   cards.forEach((card, index) => (card.hidden = index >= draft.slots.length));
@@ -30,11 +35,7 @@ export function drawCrops(cards, opened, view) {
     card.dataset.state = isBox(slot) ? "box" : slot;
     card.setAttribute("aria-pressed", index === draft.selected);
     card.querySelector(".name").textContent = fingerName(draft, index);
-    card.querySelector(".size").textContent = isBox(slot)
-      ? `${Math.round(slot.width)} × ${Math.round(slot.height)}, ${Math.round(slot.angle)}°`
-      : slot === ABSENT
-        ? "Absent"
-        : "No box";
+    card.querySelector(".size").textContent = sizeOf(slot);
     drawCrop(card.querySelector("canvas"), slot, opened, view);
   });
 }

@@ -11,6 +11,8 @@ export const UNDECIDED = "undecided";
 export const HANDS = JSON.parse(document.getElementById("editor").dataset.hands);
 
 const BOTH_INDEXES_CODE = 46;
+/** From the centre of one finger to that of the next, in finger widths. */
+const FINGER_SPACING = 1.15;
 const RESOLUTIONS = [500, 1000, 250];
 const USUAL_FINGER_INCHES = { width: 0.55, height: 0.85 };
 
@@ -70,7 +72,7 @@ export function add(draft, place) {
     return fill(chosen, { ...place, width: USUAL_FINGER_INCHES.width * ppi, height: USUAL_FINGER_INCHES.height * ppi });
   }
   const { width, height, angle } = draft.slots[nearest];
-  const centre = frame(draft.slots[nearest]).transformPoint({ x: (index - nearest) * width * 1.15, y: 0 });
+  const centre = frame(draft.slots[nearest]).transformPoint({ x: (index - nearest) * width * FINGER_SPACING, y: 0 });
   return fill(chosen, { cx: centre.x, cy: centre.y, width, height, angle });
 }
 

@@ -3,10 +3,10 @@
 // A verdict must fall on the slap that the examiner has looked at. So a slap stays on screen until its verdict is saved,
 // another takes its place only when the examiner asks, and a slap that has only just appeared takes no verdict.
 
-import { warn } from "./alert.js";
+import { byId, warn } from "../dom.js";
 import { drawCrops } from "./crops.js";
 import { boxes, objection } from "./draft.js";
-import { allowVerdict, confirmSaved, curtain, describe, part, reflect } from "./panel.js";
+import { allowVerdict, confirmSaved, curtain, describe, reflect } from "./panel.js";
 import { Queue, TenprintTurn } from "./queue.js";
 import { adviceOn, causeOf, GLANCE_MILLISECONDS, isLost, isUnanswered } from "./requests.js";
 import { drawStage } from "./stage.js";
@@ -15,7 +15,7 @@ import { View } from "./view.js";
 export class Editor {
   /** The slap that takes edits. It is null while one is being fetched or saved. */
   opened = null;
-  view = new View(part("stage"));
+  view = new View(byId("stage"));
   #busy = false;
   #saving = false;
   #done = 0;
@@ -66,20 +66,20 @@ export class Editor {
     this.view.paper = opened.paper;
     this.view.standUp(boxes(opened.draft));
     this.view.fit(opened.slap);
-    part("stage").focus();
+    byId("stage").focus();
     this.draw();
   }
 
   #count() {
     if (this.slapId) return;
-    part("count").textContent = `${this.#done.toLocaleString()} done · ${this.queue.waiting.toLocaleString()} in the queue`;
+    byId("count").textContent = `${this.#done.toLocaleString()} done · ${this.queue.waiting.toLocaleString()} in the queue`;
   }
 
   draw() {
     allowVerdict(this.takesVerdict);
     if (!this.opened) return;
-    drawStage(part("stage"), this.opened, this.view);
-    drawCrops([...part("crops").children], this.opened, this.view);
+    drawStage(byId("stage"), this.opened, this.view);
+    drawCrops([...byId("crops").children], this.opened, this.view);
     reflect(this.opened, this.view);
   }
 
@@ -90,8 +90,8 @@ export class Editor {
   }
 
   askToReject() {
-    part("reject-source").textContent = this.opened.slap.source;
-    part("reject").showModal();
+    byId("reject-source").textContent = this.opened.slap.source;
+    byId("reject").showModal();
   }
 
   async reject() {
@@ -113,7 +113,7 @@ export class Editor {
   }
 
   showHelp() {
-    part("help").showModal();
+    byId("help").showModal();
   }
 
   /** Only activity keeps the slap held, so that it returns to the queue when the examiner walks away. */
@@ -135,7 +135,7 @@ export class Editor {
     this.opened = null;
     this.#saving = true;
     this.draw();
-    part("accept").textContent = "Saving…";
+    byId("accept").textContent = "Saving…";
     try {
       await this.queue.save(opened, path, body);
     } catch (error) {

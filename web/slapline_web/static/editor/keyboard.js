@@ -1,5 +1,6 @@
 // Turns key presses into commands, and lists the keys in the help overlay.
 
+import { element, keyOf } from "../dom.js";
 import { COMMANDS, GROUPS } from "./commands.js";
 
 const SYNONYMS = { Backspace: "Delete", "=": "+" };
@@ -14,13 +15,9 @@ const BINDINGS = new Map(
   ),
 );
 
-/**
- * Digits go by their place, since Shift changes their character, and so do the letters of other alphabets.
- * Signs ignore Shift, which some layouts need for them.
- */
+/** Digits go by their place, since Shift changes their character. Signs ignore Shift, which some layouts need for them. */
 function bindingOf(event) {
-  const typed = event.code.startsWith("Key") && event.key > "~" ? event.code.at(-1) : event.key;
-  const key = typed.length === 1 ? typed.toUpperCase() : typed;
+  const key = keyOf(event);
   const control = event.ctrlKey || event.metaKey ? "Ctrl+" : "";
   const shift = event.shiftKey ? "Shift+" : "";
   const byPlace = /^Digit\d$/.test(event.code) && BINDINGS.get(control + shift + event.code.at(-1));
@@ -49,16 +46,10 @@ export function listenToKeys(editor) {
   });
 }
 
-function element(name, ...children) {
-  const made = document.createElement(name);
-  made.append(...children);
-  return made;
-}
-
 export function listKeys(container) {
   const row = ({ keys, shown = keys, label }) =>
-    element("div", element("dt", label), element("dd", ...shown.map((key) => element("kbd", key))));
+    element("div", {}, element("dt", {}, label), element("dd", {}, ...shown.map((key) => element("kbd", {}, key))));
   for (const [title, commands] of Object.entries(GROUPS)) {
-    container.append(element("section", element("h3", title), element("dl", ...Object.values(commands).map(row))));
+    container.append(element("section", {}, element("h3", {}, title), element("dl", {}, ...Object.values(commands).map(row))));
   }
 }

@@ -1,7 +1,6 @@
 // The examiner's side of the review queue: the slaps that this page holds, and their way to and from the server.
 
-import { csrfHeader } from "../api.js";
-import { forgetPassedTenprints, isUnanswered, MOST_PASSED, passedTenprints, RENEWAL_MILLISECONDS, request } from "./requests.js";
+import { forgetPassedTenprints, isUnanswered, MOST_PASSED, passedTenprints, releaseHold, RENEWAL_MILLISECONDS, request } from "./requests.js";
 import { OpenSlap } from "./open-slap.js";
 
 /** A tenprint whose turn it is. It is reviewed on its own page. */
@@ -97,11 +96,9 @@ export class Queue {
     throw Object.assign(new Error("It has been finished meanwhile."), { status: 409 });
   }
 
-  /** If this request is lost, the hold merely runs out. */
   release(opened) {
     this.#held.delete(opened);
-    const url = `/api/v1/slaps/${opened.slap.id}/hold?${new URLSearchParams({ until: opened.slap.held_until })}`;
-    fetch(url, { method: "DELETE", headers: csrfHeader, keepalive: true }).catch(() => {});
+    releaseHold(`/slaps/${opened.slap.id}`, opened.slap.held_until);
   }
 
   async #hold({ slap }) {

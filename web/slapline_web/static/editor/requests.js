@@ -1,6 +1,6 @@
 // What the review of a slap and that of a tenprint share: their requests, and what a failed one means.
 
-import { api } from "../api.js";
+import { api, csrfHeader } from "../api.js";
 
 /** Longer than the gap in a double click, and shorter than anyone takes to judge a print. */
 export const GLANCE_MILLISECONDS = 400;
@@ -10,6 +10,12 @@ const TIMEOUT_MILLISECONDS = 30_000;
 const PASSED_KEY = "slapline-passed-tenprints";
 
 export const request = (method, path, body) => api(method, path, body, AbortSignal.timeout(TIMEOUT_MILLISECONDS));
+
+/** Lets go of the slap or tenprint at `path`, also from a page that is closing. If this is lost, the hold runs out. */
+export function releaseHold(path, heldUntil) {
+  const url = `/api/v1${path}/hold?${new URLSearchParams({ until: heldUntil })}`;
+  fetch(url, { method: "DELETE", headers: csrfHeader, keepalive: true }).catch(() => {});
+}
 
 /** Whether the server may have carried out the request. A proxy answers 502 or 504 when it lost the answer. */
 export const isUnanswered = (error) => !error.status || error.status >= 500;

@@ -1,10 +1,12 @@
 // Draws the slap on a canvas, and its boxes and their handles over it as SVG, in the stage's own pixels.
 
+import { shape } from "../dom.js";
 import { wrap } from "./box.js";
 import { colourClass, fingerName, isBox } from "./draft.js";
-import { shape } from "./shapes.js";
 
 const TURN_HANDLE_REACH = 50;
+const LETTER_WIDTH = 7.2;
+const TAG_PADDING = 8;
 const SIDES = [-1, 0, 1].flatMap((x) => [-1, 0, 1].map((y) => ({ x, y }))).filter(({ x, y }) => x || y);
 
 function drawPicture(canvas, { picture, slap }, view) {
@@ -41,7 +43,7 @@ function outline(box, index, draft, view) {
   const [x, y] = [(box.width * view.zoom) / 2, (box.height * view.zoom) / 2];
   const selected = index === draft.selected;
   const name = fingerName(draft, index);
-  const half = name.length * 3.6 + 8;
+  const half = (name.length * LETTER_WIDTH) / 2 + TAG_PADDING;
   const turn = wrap(view.turn - box.angle);
   const sides = { x: -x, y: -y, width: 2 * x, height: 2 * y };
   return shape(

@@ -1,19 +1,11 @@
 // Draws an order: the ten fingers, each with its prints side by side, and the selected finger close up.
 
-import { shape } from "../editor/shapes.js";
+import { byId, element, shape } from "../dom.js";
 import { describe, isOut, kindOf } from "./order.js";
 
 /** The part of the view around the finger's middle that is shown, in pixels at 500 ppi. */
 const VIEW_BOX = "-230 -290 460 580";
 const CHECK_TONES = { confirmed: "good", contradicted: "bad" };
-
-export const part = (id) => document.getElementById(id);
-
-function element(name, properties, ...children) {
-  const made = Object.assign(document.createElement(name), properties);
-  made.append(...children);
-  return made;
-}
 
 function picture({ image, width, height, placement: [[a, c, e], [b, d, f]] }) {
   const shown = image ? [shape("image", { href: image, width, height, transform: `matrix(${a} ${b} ${c} ${d} ${e} ${f})` })] : [];
@@ -66,11 +58,11 @@ export function draw(tenprint, order, selection) {
       element("p", {}, ...badge(tenprint, order, position)),
     ),
   );
-  part("fingers").replaceChildren(...fingers);
-  part("chosen").textContent = `${selection.position} ${tenprint.names[selection.position]}`;
-  part("close-up").className = `side-by-side finger-${selection.position}`;
-  part("close-up").replaceChildren(...printsOf(tenprint, order, selection.position, selection));
-  part("destination").value = selection.position;
-  part("destination").disabled = selection.index === null;
-  part("changes").replaceChildren(...describe(tenprint, order).map((sentence) => element("li", {}, sentence)));
+  byId("fingers").replaceChildren(...fingers);
+  byId("chosen").textContent = `${selection.position} ${tenprint.names[selection.position]}`;
+  byId("close-up").className = `side-by-side finger-${selection.position}`;
+  byId("close-up").replaceChildren(...printsOf(tenprint, order, selection.position, selection));
+  byId("destination").value = selection.position;
+  byId("destination").disabled = selection.index === null;
+  byId("changes").replaceChildren(...describe(tenprint, order).map((sentence) => element("li", {}, sentence)));
 }

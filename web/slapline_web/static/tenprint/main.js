@@ -1,16 +1,15 @@
 // The review of one tenprint: show the proposed order, take the examiner's changes, save the decision, go on.
 
-import { csrfHeader } from "../api.js";
-import { warn } from "../editor/alert.js";
-import { adviceOn, causeOf, GLANCE_MILLISECONDS, isLost, isUnanswered, passTenprint, RENEWAL_MILLISECONDS, request } from "../editor/requests.js";
-import { draw, part, printsAt } from "./drawing.js";
+import { byId, keyOf, warn } from "../dom.js";
+import { adviceOn, causeOf, GLANCE_MILLISECONDS, isLost, isUnanswered, passTenprint, releaseHold, RENEWAL_MILLISECONDS, request } from "../editor/requests.js";
+import { draw, printsAt } from "./drawing.js";
 import * as orders from "./order.js";
 
 const POSITIONS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 const KEYS = { Enter: "accept", P: "pass", H: "hand", E: "exclude", X: "absent", N: "recapture", R: "reset", ArrowLeft: "previous", ArrowRight: "next" };
 const VERDICTS = ["accept", "pass"];
 
-const tenprint = JSON.parse(part("tenprint").dataset.state);
+const tenprint = JSON.parse(byId("tenprint").dataset.state);
 const { prints } = tenprint;
 for (const print of prints) print.alone = prints.filter((other) => other.impression === print.impression).length === 1;
 const path = `/tenprints/${tenprint.id}`;
@@ -126,15 +125,13 @@ document.addEventListener("keydown", (event) => {
   const isTaken = event.target.matches("select") || (event.key === "Enter" && event.target.matches("a, button"));
   if (isTaken || event.altKey || event.ctrlKey || event.metaKey) return;
   const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code);
-  // The letters of other alphabets go by their place.
-  const typed = event.code.startsWith("Key") && event.key > "~" ? event.code.at(-1) : event.key;
-  const command = digit ? "move" : (KEYS[typed] ?? KEYS[typed.toUpperCase()]);
+  const command = digit ? "move" : KEYS[keyOf(event)];
   if (!command) return;
   event.preventDefault();
   if (!event.repeat || command === "previous" || command === "next") run(command, digit && (Number(digit[1]) || 10));
 });
 
-part("tenprint").addEventListener("click", (event) => {
+byId("tenprint").addEventListener("click", (event) => {
   const { command, print, position } = event.target.closest("button")?.dataset ?? {};
   if (!command && !position) return;
   // After a click, Enter must accept the order and not press that button again.
@@ -144,15 +141,11 @@ part("tenprint").addEventListener("click", (event) => {
   refresh();
 });
 
-part("destination").addEventListener("change", ({ target }) => run("move", Number(target.value)));
+byId("destination").addEventListener("change", ({ target }) => run("move", Number(target.value)));
 for (const type of ["keydown", "pointermove", "focus"]) addEventListener(type, renewHold);
 addEventListener("beforeunload", (event) => phase === "open" && !isSame(order, proposal) && event.preventDefault());
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-addEventListener("pagehide", () => {
-  if (!heldUntil) return;
-  const url = `/api/v1${path}/hold?${new URLSearchParams({ until: heldUntil })}`;
-  fetch(url, { method: "DELETE", headers: csrfHeader, keepalive: true }).catch(() => {});
-});
+addEventListener("pagehide", () => heldUntil && releaseHold(path, heldUntil));
 
 refresh();
 renewHold();
