@@ -9,6 +9,7 @@ from sqlalchemy import func, select, text, update
 
 from slapline.fingers import Hand
 from slapline.readers.table import read_tenprints
+from slapline.services.accounts import agencies
 from slapline.services.ingest import batches, uploads
 from slapline.services.learning import datasets
 from slapline.services.removal import erasure, scopes
@@ -22,7 +23,18 @@ from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.jobs import Job, JobState
 from slapline.store.tables.models import Model
 from slapline_workers.periodic import retention
-from tests.batches.filling import assert_tidy, control, current, new_batch, send, slaps_of, work, zipped
+from tests.batches.filling import (
+    assert_tidy,
+    blanks,
+    control,
+    current,
+    files_of,
+    new_batch,
+    send,
+    slaps_of,
+    work,
+    zipped,
+)
 from tests.formats.samples import transaction as an2
 from tests.formats.samples import type_14
 from tests.results.planting import FINGERS, SURE, doubtful, exported, give, pixels, plant, png, records_in
@@ -332,3 +344,17 @@ def test_subjects_deletion_names_the_files_that_its_row_might_mean(batch, admin)
     assert [file["name"] for file in preview["doubtful_files"]] == names
     assert delete(admin, subject="A")["doubtful_files"] == preview["doubtful_files"]
     assert all(name in admin.get("/deletions").text for name in names)
+
+
+def test_a_new_retention_period_counts_the_slaps_that_it_would_delete(settings):
+    old, mixed = new_batch(), new_batch()
+    send(old, blanks(2))
+    send(mixed, blanks(3))
+    long_ago = func.now() - timedelta(days=40)
+    with transaction() as session:
+        files = update(File).values(created_at=long_ago)
+        session.execute(files.where((File.batch_id == old.id) | (File.id == files_of(mixed)[0].id)))
+        session.execute(update(Batch).values(created_at=long_ago))
+        session.execute(update(Batch).where(Batch.id == old.id).values(changed_at=long_ago))
+        agency = session.get_one(Agency, old.agency_id)
+        assert [agencies.slaps_older_than(session, agency, days) for days in (30, 50)] == [3, 0]
