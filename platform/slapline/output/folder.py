@@ -50,6 +50,11 @@ def remove_tables(folder: Path) -> None:
 def write_file(folder: Path, relative: str, data: bytes) -> None:
     """Writes a file under `folder`. `relative` is a path from `slapline.output.paths`."""
     path = folder / relative
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # Overwriting in place makes ext4 wait for the disk.
-    path.write_bytes(data)
+    try:
+        file = path.open("xb")
+    except (FileExistsError, FileNotFoundError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # Overwriting in place makes ext4 wait for the disk.
+        file = path.open("wb")
+    with file:
+        file.write(data)

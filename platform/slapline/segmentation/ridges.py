@@ -1,6 +1,7 @@
 """Measures of the ridges, taken from the spectra of small tiles."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ _STRETCH_PERIODS = (3.5, 20)
 """In pixels, once the hand has an adult's size at 500 ppi."""
 _STRETCH_PLACES = [(across, down) for across in (-0.25, 0, 0.25) for down in (-0.3, -0.15, 0, 0.15)]
 """In widths and heights from a box's centre. Nearer the crease, ridges are coarser on every finger."""
+_CLEAR_STRETCH_PEAK = 40
 _MIN_STRETCH_TILES = 6
 
 
@@ -50,13 +52,9 @@ def ridge_stretch(pixels: Grey, boxes: Sequence[Box], hand_size: float) -> float
 
     It is about 1 in a true image. `hand_size` is in the image's own pixels.
     """
-    windows = [
-        Box.at(box.to_image(box.size * place), (_STRETCH_TILE * hand_size,) * 2, box.angle)
-        for box in boxes
-        for place in _STRETCH_PLACES
-    ]
-    spectra = _spectra(np.array([_upright_tile(pixels, window) for window in windows]), _STRETCH_PERIODS)
-    clear = spectra[spectra.max(axis=(1, 2)) > 1.6 * _CLEAR_PEAK * spectra.mean(axis=(1, 2))]
+    tiles = np.array([tile for box in boxes for tile in _upright_tiles(pixels, box, hand_size)])
+    spectra = _spectra(tiles, _STRETCH_PERIODS)
+    clear = spectra[spectra.max(axis=(1, 2)) > _CLEAR_STRETCH_PEAK * spectra.mean(axis=(1, 2))]
     if len(clear) < _MIN_STRETCH_TILES:
         return None
     # Squaring the power leaves little but each tile's peak.
@@ -85,13 +83,21 @@ def _most_textured_tiles(pixels: Grey, skin: Sequence[Box]) -> Grey:
     return np.asarray(tiles[np.divmod(chosen, columns)])
 
 
-def _upright_tile(pixels: Grey, window: Box) -> Grey:
-    size = (_STRETCH_TILE, _STRETCH_TILE)
-    to_image = for_opencv(window.upright_map(*size))
+def _upright_tiles(pixels: Grey, box: Box, hand_size: float) -> list[Grey]:
+    """The tiles at `_STRETCH_PLACES` of a fingertip, with the hand at an adult's size."""
+    centres = np.array(_STRETCH_PLACES) * box.size
+    corners = np.round((centres - centres.min(axis=0)) / hand_size).astype(int)
+    columns, rows = (corners.max(axis=0) + _STRETCH_TILE).tolist()
+    middle = box.to_image((centres.min(axis=0) + centres.max(axis=0)) / 2)
+    window = Box.at(middle, (columns * hand_size, rows * hand_size), box.angle)
+    to_image = for_opencv(window.upright_map(columns, rows))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(pixels, to_image, size, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+    warped = cv2.warpAffine(pixels, to_image, (columns, rows), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    upright = np.asarray(warped, np.uint8)
+    return [upright[y : y + _STRETCH_TILE, x : x + _STRETCH_TILE] for x, y in corners.tolist()]
 
 
+@cache
 def _frequencies(side: int) -> tuple[NDArray[np.float32], ...]:
     """Cycles a pixel across and down, for each cell of a tile's spectrum."""
     return tuple(np.meshgrid(np.fft.rfftfreq(side).astype(np.float32), np.fft.fftfreq(side).astype(np.float32)))
@@ -102,8 +108,10 @@ def _spectra(tiles: Grey, periods: tuple[float, float]) -> NDArray[np.float32]:
     side = tiles.shape[1]
     greys = tiles.astype(np.float32)
     greys -= greys.mean(axis=(1, 2), keepdims=True)
-    power = np.abs(np.fft.rfft2(greys * cv2.createHanningWindow((side, side), cv2.CV_32F))) ** 2
+    greys *= cv2.createHanningWindow((side, side), cv2.CV_32F)
+    waves = np.array([cv2.dft(tile, flags=cv2.DFT_COMPLEX_OUTPUT)[:, : side // 2 + 1] for tile in greys])
+    power = np.square(waves[..., 0]) + np.square(waves[..., 1])
     frequency = np.hypot(*_frequencies(side))
     in_range = (frequency > 1 / periods[1]) & (frequency < 1 / periods[0])
     # Weighting by frequency sets aside the slow changes of pressure.
-    return np.asarray(power * frequency * in_range, dtype=np.float32)
+    return np.asarray(power * (frequency * in_range), dtype=np.float32)

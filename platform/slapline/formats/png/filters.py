@@ -11,6 +11,9 @@ import numpy as np
 from slapline.compiling import compiled
 from slapline.geometry import Grey
 
+_NONE, _SUB, _UP, _AVERAGE = range(4)
+"""The filters' numbers. The fifth is Paeth's."""
+
 
 def unfilter(rows: Grey) -> Grey:
     """The pixels of `rows`, each of which begins with its filter's number."""
@@ -37,13 +40,28 @@ def _undo(diagonals: Grey, filters: Grey) -> None:
         before_last = diagonals[(d - 2) % width, top - 1 + (d - 2) // width :]
         kinds = filters[top - 1 :]
         for y in range(bottom - top + 1):
-            # The casts keep the arithmetic 16 bits wide, where Numba would make it 64.
-            left, above, corner = np.int16(last[y + 1]), np.int16(last[y]), np.int16(before_last[y])
-            down, across = np.int16(above - corner), np.int16(left - corner)
-            to_left, to_above, to_corner = abs(down), abs(across), abs(np.int16(down + across))
-            nearest = above if to_above <= to_corner else corner
-            paeth = left if to_left <= min(to_above, to_corner) else nearest
-            kind = kinds[y]
-            here[y] += (
-                (kind == 1) * left + (kind == 2) * above + (kind == 3) * ((left + above) >> 1) + (kind == 4) * paeth
-            )
+            here[y] += _prediction(kinds[y], last[y + 1], last[y], before_last[y])
+
+
+@compiled(inline="always")
+def _prediction(kind: int, left: np.uint8, above: np.uint8, corner: np.uint8) -> np.uint8:
+    """What a filter expects of a pixel. All of it fits in bytes, of which a vector instruction takes the most."""
+    # Paeth's filter takes the corner if that lies in the middle third between the other two, and else the farther one.
+    low, high = min(left, above), max(left, above)
+    between = min(max(corner, low), high)
+    to_low, to_high = np.uint8(between - low), np.uint8(high - between)
+    prediction = corner
+    if to_high <= to_low >> 1:
+        prediction = low
+    if to_low <= to_high >> 1:
+        prediction = high
+
+    if kind == _AVERAGE:
+        prediction = np.uint8((np.uint16(left) + np.uint16(above)) >> 1)
+    if kind == _UP:
+        prediction = above
+    if kind == _SUB:
+        prediction = left
+    if kind == _NONE:
+        prediction = np.uint8(0)
+    return prediction

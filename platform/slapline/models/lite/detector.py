@@ -15,8 +15,6 @@ from slapline.models.detector import Detection
 from slapline.models.lite.proposals import Proposal, propose
 from slapline.models.lite.views import (
     ARRANGEMENT_FEATURES,
-    OVERVIEW_MULTIPLE,
-    OVERVIEW_SHRINK,
     TURNS,
     Pyramid,
     arrangement,
@@ -42,8 +40,6 @@ _UNSETTLED_FIT = 0.7
 """The factor by which a box that never settled is trusted less."""
 _FREE_SPLAY, _SPLAY_SPREAD = 25, 18
 """Degrees by which a finger may leave its hand's direction at no cost, and the scale of the cost beyond."""
-_MIN_BLOCKS = 4
-"""An overview has at least this many multiples of `OVERVIEW_MULTIPLE` on each side."""
 _TAIL = 5
 """The shape of the Lomax distribution that a box's errors follow on synthetic slaps."""
 _TURN_ANGLES = np.arange(TURNS) * 360 / TURNS
@@ -111,20 +107,15 @@ class LiteDetector:
 
     def _propose(self, pyramids: list[Pyramid]) -> list[list[Proposal]]:
         """Runs the proposal network, on the overviews of each shape as one batch."""
+        overviews = [pyramid.centred_overview() for pyramid in pyramids]
         by_shape = defaultdict(list)
-        for index, pyramid in enumerate(pyramids):
-            blocks = np.ceil(np.array(pyramid.coarse.shape[:2]) / 2 / OVERVIEW_MULTIPLE).astype(int)
-            by_shape[tuple((np.maximum(blocks, _MIN_BLOCKS) * OVERVIEW_MULTIPLE).tolist())].append(index)
+        for index, (view, _) in enumerate(overviews):
+            by_shape[view.shape].append(index)
         found = {}
-        for shape, indexes in by_shape.items():
-            views, margins = [], []
-            for index in indexes:
-                spare = np.subtract(shape, np.array(pyramids[index].coarse.shape[:2]) / 2)
-                margins.append(spare[::-1] // 2 * OVERVIEW_SHRINK)
-                views.append(pyramids[index].overview(np.column_stack([np.eye(2), margins[-1]]), shape))
-            outputs = self._proposal(np.ascontiguousarray(views))
+        for indexes in by_shape.values():
+            outputs = self._proposal(np.stack([overviews[index][0] for index in indexes]))
             for row, index in enumerate(indexes):
-                found[index] = propose([output[row] for output in outputs], -margins[row])
+                found[index] = propose([output[row] for output in outputs], overviews[index][1])
         return [found[index] for index in range(len(pyramids))]
 
     def _take_close_ups(self, pyramids: list[Pyramid], hands: list[list[_Candidate]]) -> None:

@@ -27,6 +27,7 @@ OFFSET_UNIT = 12
 """Pixels of a close-up, or degrees, to a unit of the finger network's correction."""
 ARRANGEMENT_FEATURES = 7
 
+_LEAST_CANVAS = 4 * OVERVIEW_MULTIPLE
 _SHOWN_BELOW = 8
 
 
@@ -35,25 +36,38 @@ class Pyramid:
     """A slap at the resolutions that the views are cut from. Boxes and maps stay in pixels at 500 ppi."""
 
     detail: Grey
-    coarse: Grey
-    """At 125 ppi, with two channels: the grey, and the strength of the ridges that this resolution hides."""
+    grey: Grey
+    """At 125 ppi."""
+    ridges: Grey
+    """At 125 ppi: the strength of the ridges that this resolution hides."""
     paper: int
 
     @classmethod
     def of(cls, pixels: Grey, ppi: float) -> Self:
         detail = resized_quickly(pixels, DETAIL_PPI / ppi)
         grey = resized(detail, 0.5)
-        ridges = cv2.absdiff(detail, cv2.resize(grey, detail.shape[::-1]))
-        strength = np.asarray(cv2.convertScaleAbs(ridges, alpha=3), dtype=np.uint8)
-        coarse = np.asarray(cv2.merge([grey, resized(strength, 0.5)]), dtype=np.uint8)
+        hidden = cv2.absdiff(detail, cv2.resize(grey, detail.shape[::-1]))
+        tripled = cv2.add(cv2.add(hidden, hidden), hidden)
         greys = np.sort(grey[::5, ::5], axis=None, kind="stable")
-        return cls(detail, coarse, int(greys[len(greys) * 3 // 4]))
+        return cls(detail, grey, resized(np.asarray(tripled, np.uint8), 0.5), int(greys[len(greys) * 3 // 4]))
 
     def overview(self, placement: Floats, shape: tuple[int, int]) -> Grey:
         """Shape (2, rows, columns): the whole slap, moved by the 2x3 `placement` and then shrunk."""
-        to_view = placement * (4, 4, 1) / OVERVIEW_SHRINK
-        view = cv2.warpAffine(self.coarse, for_opencv(to_view), shape[::-1], borderValue=(self.paper, 0))
-        return np.asarray(view, dtype=np.uint8).transpose(2, 0, 1)
+        to_view = for_opencv(placement * (4, 4, 1) / OVERVIEW_SHRINK)
+        grey = cv2.warpAffine(self.grey, to_view, shape[::-1], borderValue=(self.paper,))
+        ridges = cv2.warpAffine(self.ridges, to_view, shape[::-1], borderValue=(0,))
+        return np.array([grey, ridges], np.uint8)
+
+    def centred_overview(self) -> tuple[Grey, Floats]:
+        """The overview in the middle of the least canvas that the network takes, and that canvas's corner."""
+        grey, ridges = resized(self.grey, 0.5), resized(self.ridges, 0.5)
+        rows, columns = grey.shape
+        shape = [max(side + -side % OVERVIEW_MULTIPLE, _LEAST_CANVAS) for side in grey.shape]
+        top, left = (shape[0] - rows) // 2, (shape[1] - columns) // 2
+        canvas = np.zeros((2, *shape), np.uint8)
+        canvas[0] = self.paper
+        canvas[:, top : top + rows, left : left + columns] = grey, ridges
+        return canvas, np.array([left, top], float) * -OVERVIEW_SHRINK
 
     def close_up(self, box: Box) -> Grey:
         """The proposed finger upright, at a scale that follows its size."""

@@ -39,7 +39,7 @@ class Source:
 
     @property
     def size(self) -> Floats:
-        return np.array(self.pyramid.coarse.shape[1::-1], dtype=np.float64) * 4
+        return np.array(self.pyramid.grey.shape[::-1], dtype=np.float64) * 4
 
 
 def draw_example(rng: Generator, source: Source, canvas: tuple[int, int], squeeze: bool) -> dict[str, Any] | None:
@@ -138,5 +138,5 @@ def _inked_point(rng: Generator, source: Source) -> Floats:
     """Of a few random points, the one where the image is roughest."""
     points = rng.uniform(0, source.size, (4, 2))
     columns, rows = (points // 4).astype(int).T
-    roughness = source.pyramid.coarse[rows, columns, 1]
+    roughness = source.pyramid.ridges[rows, columns]
     return np.asarray(points[roughness.argmax()])
