@@ -7,6 +7,7 @@ from PIL import Image
 
 from slapline.readers.table import read_slap, read_tenprints
 from slapline.results import InputError
+from tests.formats.samples import pdf_file, pdf_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 500), np.uint8)
 
@@ -28,6 +29,7 @@ def pdf_of(*matrices, rotation=0, pages=1):
 
 
 UPRIGHT = (72, 0, 0, 43.2, 0, 0)
+LOCKED = b"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%s)/U(%s)>>" % (b"o" * 32, b"u" * 32)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +54,9 @@ def test_a_scan_is_taken_pixel_for_pixel_as_a_viewer_turns_it(matrix, rotation, 
         (lambda: pdf_of(), "no_scan"),
         (lambda: pdf_of(UPRIGHT)[:400], "damaged"),
         (lambda: pdf_of(pages=1001), "too_large"),
+        (lambda: pdf_file(b"0 0 1 1 re f\n" * 50_001), "too_large"),
+        (lambda: pdf_file(b"/X Do", pdf_image(PIXELS, (12_000, 12_000))), "too_large"),
+        (lambda: pdf_file(b"/X Do", pdf_image(PIXELS), trailer=LOCKED), "encrypted"),
     ],
 )
 def test_a_file_without_one_scan_a_page_is_refused(make, code):

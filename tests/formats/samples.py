@@ -5,6 +5,7 @@ import io
 import struct
 import tarfile
 import zipfile
+import zlib
 
 import nistitl
 import numpy as np
@@ -205,3 +206,40 @@ def workbook(*sheets):
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     return data.getvalue()
+
+
+def workbook_with_stray_cell(rows, cell):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+        sheet.write(cell, " ")
+        sheet.write_blank("XFC1048575", None, book.add_format({"bold": True}))
+    return data.getvalue()
+
+
+def pdf_stream(content, entries=b""):
+    packed = zlib.compress(content, 1)
+    return b"<</Filter/FlateDecode/Length %d%s>>stream\n%s\nendstream" % (len(packed), entries, packed)
+
+
+def pdf_image(pixels, size=None):
+    """A grey image's object, which may claim another size than it has."""
+    width, height = size or pixels.shape[::-1]
+    entries = b"/Subtype/Image/Width %d/Height %d/ColorSpace/DeviceGray/BitsPerComponent 8" % (width, height)
+    return pdf_stream(pixels.tobytes(), entries)
+
+
+def pdf_file(content, *objects, pages=1, trailer=b""):
+    """Pages with this content. `objects` get the numbers from 4 on, and the content knows the first as /X."""
+    kids = b"".join(b"%d 0 R " % (4 + len(objects) + number) for number in range(pages))
+    page = b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 600]/Contents 3 0 R/Resources<</XObject<</X 4 0 R>>>>>>"
+    tree = b"<</Type/Catalog/Pages 2 0 R>>", b"<</Type/Pages/Count %d/Kids[%s]>>" % (pages, kids)
+    bodies = [*tree, pdf_stream(content), *objects, *[page] * pages]
+    data, index = bytearray(b"%PDF-1.4\n"), b"xref\n0 %d\n0000000000 65535 f \n" % (len(bodies) + 1)
+    for number, body in enumerate(bodies, 1):
+        index += b"%010d 00000 n \n" % len(data)
+        data += b"%d 0 obj\n%s\nendobj\n" % (number, body)
+    end = b"trailer<</Root 1 0 R/Size %d%s>>\nstartxref\n%d\n%%%%EOF" % (len(bodies) + 1, trailer, len(data))
+    return bytes(data) + index + end

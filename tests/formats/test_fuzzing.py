@@ -2,12 +2,14 @@
 
 import io
 import os
+import zipfile
 from contextlib import suppress
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from slapline.fingers import Finger
 from slapline.formats.ansi_nist import is_transaction
@@ -23,6 +25,9 @@ from tests.formats.samples import (
     ihead,
     iso_2005,
     iso_2011,
+    pdf_file,
+    pdf_image,
+    pdf_stream,
     ridges,
     saved,
     slaps_in,
@@ -31,6 +36,7 @@ from tests.formats.samples import (
     type_2,
     type_4,
     type_14,
+    workbook,
     written_back,
     xml_transaction,
     zipped,
@@ -56,7 +62,17 @@ SLAP_FILES = {
         type_4(13, TINY), type_14(14, TINY, f18="9\x1fXX"), type_14(15, TINY, saved(TINY, "PNG"))
     ),
 }
+PDF_FILES = {
+    "jpeg": saved(PIXELS, "PDF", resolution=500),
+    "fax": saved(Image.fromarray(PIXELS > 128), "PDF"),
+    "form": pdf_file(
+        b"0 9 -9 0 9 0 cm /X Do",
+        pdf_stream(b"/X Do", b"/Subtype/Form/BBox[0 0 9 9]/Matrix[2 0 0 2 0 0]/Resources<</XObject<</X 5 0 R>>>>"),
+        pdf_image(TINY),
+    ),
+}
 FILES = {"é/" + "long" * 30: b"first", "inner.zip": zipped({"c": b"second"})}
+WORKBOOK = workbook([["file", "subject"], ["a.png", 7], ["b.png", "S-2"]])
 ARCHIVES = {"zip": zipped(FILES), "tar": tarred(FILES)[:4608], "tar.xz": tarred(FILES, "xz")}
 
 
@@ -77,6 +93,28 @@ def test_slap_files(kind, drawing):
     if is_transaction(data):
         written = written_back(data, {part.part: FOUND for part in parts}, type_14=drawing.draw(st.booleans()))
         assert [part.part for part in slaps_in(written)] == [part.part for part in parts]
+
+
+@pytest.mark.parametrize("kind", PDF_FILES)
+@settings(max_examples=fuzzing.max_examples // 25)  # Each file starts two processes.
+@given(st.data())
+def test_pdf_files(kind, drawing):
+    with suppress(InputError):
+        for slap in slaps_in(drawing.draw(damage(PDF_FILES[kind]))):
+            pixels = slap.decode().pixels
+            assert (pixels.ndim, pixels.dtype) == (2, np.uint8)
+
+
+@fuzzing
+@given(st.data())
+def test_workbooks(drawing):
+    """The damage is done to one of the parts, since the zip file's checksums would catch any other."""
+    with zipfile.ZipFile(io.BytesIO(WORKBOOK)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    name = drawing.draw(st.sampled_from(["xl/worksheets/sheet1.xml", "xl/sharedStrings.xml", "xl/workbook.xml"]))
+    with suppress(InputError):
+        rows = read_manifest(zipped(parts | {name: drawing.draw(damage(parts[name]))})).rows
+        assert all(row.file for row in rows)
 
 
 @pytest.mark.parametrize("kind", ARCHIVES)

@@ -16,7 +16,7 @@ from PIL import Image
 from slapline.formats import limits
 from slapline.formats.archives import unpack
 from slapline.formats.images import encode_image
-from tests.formats.samples import ridges, saved, tarred, transaction, type_14, zipped
+from tests.formats.samples import pdf_file, pdf_stream, ridges, saved, tarred, transaction, type_14, zipped
 
 READER = """
 import json, resource, sys
@@ -95,6 +95,13 @@ def type_1(fields):
     return b"1.001:%09d" % (len(fields) + 16) + fields + b"\x1c"
 
 
+def pdf_of_nested_forms():
+    """Two kilobytes that draw 700 million rectangles."""
+    entries = b"/Subtype/Form/BBox[0 0 9 9]/Resources<</XObject<</X %d 0 R>>>>"
+    forms = [pdf_stream(b"/X Do\n" * 30, entries % number) for number in range(5, 11)]
+    return pdf_file(b"/X Do", *forms, pdf_stream(b"0 0 1 1 re f", entries % 0))
+
+
 PAST_A_LIMIT = {
     "pixels of a PNG": (lambda: png_claiming(12_000, 12_000), "130,000,000 pixels"),
     "pixels of a WSQ": (lambda: wsq_claiming(65_535, 65_535), "130,000,000 pixels"),
@@ -103,6 +110,7 @@ PAST_A_LIMIT = {
     "records": (lambda: type_1(b"\x1d1.003:1\x1f1" + b"\x1e4\x1f1" * 2_000_000), "1,000 records"),
     "fields": (lambda: type_1(b"\x1d1.300:x" * 2_000_000), "1,000 fields"),
     "pages": (lambda: pages(1_001), "1,000 pages"),
+    "memory for a PDF": (pdf_of_nested_forms, "256 MiB or 50 s"),
     "size of an entry": (lambda: tar_of_zeros(260 << 20), "256 MiB"),
     "size of a compressed file": (lambda: zeros(4_000), "256 MiB"),
     "size of a tar header": (lambda: tar_of_zeros(2 << 30, tarfile.XHDTYPE), "header is too long"),

@@ -6,7 +6,7 @@ from slapline.fingers import Hand
 from slapline.formats.manifest import Row, read_manifest, tidy_subject, write_manifest
 from slapline.inputs.assignment import Assignment
 from slapline.slaps import Declaration
-from tests.formats.samples import refusal, workbook
+from tests.formats.samples import refusal, workbook, workbook_with_stray_cell
 
 CLEAN = 'file,subject,age_group,hand,absent\nday1/é.png,José,adult,right,"4,5"\nb.wsq,007,,,\n'
 ROWS = [
@@ -32,6 +32,7 @@ def rows_of(data):
         *(CLEAN.replace("\n", end).encode() for end in ("\r\n", "\r", "\n\n,,,,\n")),
         CLEAN.replace("é", "e\u0301").encode(),
         pytest.param(workbook([["Notes"]], [*SHEET, ["b.wsq", "007"]]), id="xlsx"),
+        pytest.param(workbook_with_stray_cell([*SHEET, ["b.wsq", "007"]], "H50000"), id="xlsx with a stray cell"),
         f"Enrolments, March\n\n{CLEAN}".encode(),
         "sep=;\nFile name;Subject;Age Group;Hand;Absent fingers;\nday1\\é.png;José;Adult;R;4,5;\nb.wsq;007\n".encode(),
         "absent\tnote\tFILE\tsubject\tage group\thand\nright ring; 5.0\tx\t day1/é.png \tJosé\tadult\t13\n"
@@ -67,6 +68,11 @@ def test_utf_8_is_never_taken_for_another_encoding(subjects):
 )
 def test_what_is_wrong_or_ambiguous_is_named(text, cause):
     assert cause in refusal(rows_of, text.encode()).message
+
+
+def test_a_far_stray_cell_is_named_before_the_sheet_fills_the_memory():
+    message = refusal(rows_of, workbook_with_stray_cell(SHEET, "XFD1048576")).message
+    assert "row 1,048,576 and column 16,384" in message
 
 
 @pytest.mark.parametrize(

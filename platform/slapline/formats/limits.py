@@ -8,7 +8,7 @@ SIDE = 20_000
 PPI_RANGE = (250, 4000)
 """The resolutions that a fingerprint scanner could have."""
 PARTS = 1_000
-"""Records in a transaction, views in an ISO record, or pages in a TIFF file."""
+"""Records in a transaction, views in an ISO record, or pages in a TIFF or PDF file."""
 LOOSE_IMAGES = 40
 """In one tenprint. A subject's further images start another."""
 TENPRINT_PIXELS = 500_000_000
@@ -18,6 +18,15 @@ FIELDS = 1_000
 XML_TAGS = 500_000
 """In an XML transaction, with its attributes and comments."""
 XML_DEPTH = 50
+PDF_OBJECTS = 50_000
+"""On one page. Recognised text is an object for each word."""
+PDF_LISTING_BYTES = 256 << 20
+"""The memory for finding a PDF file's scans, beyond twice the size of the file."""
+PDF_DECODING_BYTES = 1792 << 20
+PDF_SECONDS = 50
+"""Of processor time, for finding the scans and for decoding each."""
+WORKBOOK_CELLS = 20_000_000
+"""From the first cell of each sheet to its last row and column, empty cells included."""
 ARCHIVE_ENTRIES = 500_000
 ARCHIVE_DEPTH = 3
 ARCHIVE_EXPANSION = 200

@@ -4,28 +4,21 @@ import csv
 import io
 import re
 import unicodedata
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import chardet
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from slapline.formats import limits
+from slapline.formats.workbooks import BAD_TABLE, Lines, is_workbook, visible_sheets
 from slapline.results import InputError
 
 _TITLE_ROWS = 30
 """The header is looked for in this many rows."""
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932")
-_WORKBOOK_MAGIC = b"PK\x03\x04"
-_EXACT_DIGITS = 15
-"""A spreadsheet rounds a number that has more."""
 _FORMULA_GUARD = re.compile(r"""(^|;)'(?=[ "]*[-=+@])""")
-
-_Lines = Iterator[tuple[int, list[str]]]
-"""Each row's line number and cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +32,7 @@ class Table:
 
 
 def bad_table(message: str) -> InputError:
-    return InputError("bad_table", message)
+    return InputError(BAD_TABLE, message)
 
 
 def read_table(data: bytes, columns: Sequence[str], optional: Mapping[str, Sequence[str]] | None = None) -> Table:
@@ -50,7 +43,7 @@ def read_table(data: bytes, columns: Sequence[str], optional: Mapping[str, Seque
     """
     limits.check_file_size(len(data))
     headings = _Headings(columns, optional or {})
-    if data.startswith(_WORKBOOK_MAGIC):
+    if is_workbook(data):
         return _read_workbook(data, headings)
     return _read_csv(data, headings)
 
@@ -64,7 +57,7 @@ class _Headings:
         self._columns = {_plain(column): column for column in (*required, *optional)}
         self._columns |= {_plain(heading): column for column, others in optional.items() for heading in others}
 
-    def find_table(self, lines: _Lines, code_page: str | None = None) -> Table | None:
+    def find_table(self, lines: Lines, code_page: str | None = None) -> Table | None:
         for _, cells in islice(lines, _TITLE_ROWS):
             header = [self._columns.get(_plain(cell)) for cell in cells]
             if self._is_complete(header):
@@ -105,7 +98,7 @@ def _read_csv(data: bytes, headings: _Headings) -> Table:
     raise headings.not_found()
 
 
-def _csv_lines(data: bytes, encoding: str, separator: str) -> _Lines:
+def _csv_lines(data: bytes, encoding: str, separator: str) -> Lines:
     text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     try:
@@ -119,9 +112,9 @@ def _csv_lines(data: bytes, encoding: str, separator: str) -> _Lines:
 
 def _read_workbook(data: bytes, headings: _Headings) -> Table:
     tables = {}
-    for sheet in _visible_sheets(data):
-        if table := headings.find_table(_sheet_lines(sheet)):
-            tables[sheet.name] = table
+    for name, lines in visible_sheets(data):
+        if table := headings.find_table(lines):
+            tables[name] = table
     if not tables:
         raise headings.not_found()
     if len(tables) > 1:
@@ -129,34 +122,7 @@ def _read_workbook(data: bytes, headings: _Headings) -> Table:
     return tables.popitem()[1]
 
 
-def _visible_sheets(data: bytes) -> Iterator[CalamineSheet]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as parts:
-            if sum(part.file_size for part in parts.infolist()) > limits.FILE_BYTES:
-                raise bad_table(f"It unpacks to more than the limit of {limits.FILE_BYTES >> 20} MiB. Save it as CSV.")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for sheet in workbook.sheets_metadata:
-            if sheet.visible == SheetVisibleEnum.Visible:
-                yield workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeError, CalamineError) as error:
-        raise bad_table(f"It is not an .xlsx workbook that can be read ({error!s:.100}).") from error
-
-
-def _sheet_lines(sheet: CalamineSheet) -> _Lines:
-    for line, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        yield line, [_cell_text(value) for value in values]
-
-
-def _cell_text(value: object) -> str:
-    """A cell's value as the spreadsheet would write it into a CSV file."""
-    if not isinstance(value, float) or not value.is_integer():
-        return str(value)
-    if abs(value) >= 10**_EXACT_DIGITS:
-        return f"{value:.5E}"
-    return str(int(value))
-
-
-def _rows(lines: _Lines, heading_cells: list[str], header: list[str | None]) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(lines: Lines, heading_cells: list[str], header: list[str | None]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that hold something. A repeated header, as in files that were joined, is passed over."""
     places = [(place, column) for place, column in enumerate(header) if column]
     for line, cells in lines:
