@@ -1,3 +1,6 @@
+import json
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,7 @@ from slapline.services.results import tenprint_output, tenprints
 from slapline.store.database import transaction
 from tests.batches.filling import assert_tidy, control, files_of, progress_of, send, slaps_of, work
 from tests.cards.scans import OTHER_FORM, back, bound, opened, plain_card
+from tests.results.planting import exported
 
 
 def test_a_worker_sorts_the_pages_that_a_request_only_stores(batch, examiner, monkeypatch):
@@ -42,6 +46,11 @@ def test_a_worker_sorts_the_pages_that_a_request_only_stores(batch, examiner, mo
     shown, _ = decode_image(examiner.get(f"/api/v1/slaps/{of_card[2].id}/image").data)
     assert np.array_equal(shown, read_tenprints(stack)[0].slaps[2].decode().pixels)
     assert examiner.get(f"/api/v1/slaps/{refused.id}/image").status_code == 404
+
+    [whole], [filtered] = exported(examiner, batch), exported(examiner, batch, filter={"status": "ok"})
+    lines = [json.loads(line) | {"id": ANY} for line in whole.read("passed_over.jsonl").splitlines()]
+    assert lines == pages
+    assert "passed_over.jsonl" not in filtered.namelist()
     assert_tidy()
 
 

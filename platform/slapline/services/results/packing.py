@@ -24,6 +24,7 @@ from slapline.output.paths import Stems
 from slapline.output.tables import write_tables
 from slapline.output.writer import Crop, Writer, require_encoders
 from slapline.results import InputError, Status
+from slapline.services.ingest import scans
 from slapline.services.results import export_chunks, slaps, tenprint_output, tenprints
 from slapline.services.results.export_chunks import SharedCrops
 from slapline.services.results.tenprints import WholeTenprint
@@ -79,7 +80,7 @@ def pack(export: Export, file: BinaryIO, check: Callable[[], None]) -> Packed:
                 break
             part.add_file(list(of_one_file))
         with TemporaryDirectory() as folder:
-            summary = write_tables(Path(folder), part.records, part.tenprint_records())
+            summary = write_tables(Path(folder), part.records, part.tenprint_records(), _passed_over(export))
             for table in sorted(Path(folder).iterdir()):
                 archive.write(table, table.name, zipfile.ZIP_DEFLATED)
     return Packed(summary.counts, resume_after)
@@ -138,6 +139,20 @@ class _Part:
             return tenprint_output.write_transaction(self._writer, stem, tenprint, records, self._ppi)
         except objects.MissingObject:
             raise _lost(row) from None
+
+
+def _passed_over(export: Export) -> Iterator[Record]:
+    """The lines of passed_over.jsonl. They belong to no slap, so only the first part of a whole batch has them."""
+    if export.filter or export.last_slap_id:
+        return
+    after = None
+    while True:
+        with transaction() as session:
+            pages = scans.passed_over_pages(session, export.batch_id, after, PART_SLAPS)
+        if not pages:
+            return
+        after = pages[-1]["id"]
+        yield from ({name: value for name, value in page.items() if name != "id"} for page in pages)
 
 
 def _is_relabelled(row: StoredSlap) -> bool:
