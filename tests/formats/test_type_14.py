@@ -148,7 +148,9 @@ def test_a_subjects_loose_images_become_one_transaction():
     assert (items(thumbs, 21), 25 in unknown) == ("6 16 48 32 96|1 64 96 32 96", False)
     jp2 = image_of(left)
     progression, layers, _, levels, *_, reversible = struct.unpack_from(">BH6B", jp2, jp2.index(b"\xff\x52") + 5)
-    assert (progression, layers, levels, reversible) == (2, 7, 6, 0)
+    assert (progression, layers, levels, reversible) == (2, 6, 6, 0)
+    assert struct.unpack_from(">H", jp2, jp2.index(b"\xff\x4f\xff\x51") + 6) == (2,), "Profile 1"
+    assert b"\xff\x64\0\x68\0\1EncID: Slapline" in jp2, "a comment of 100 bytes"
     assert len(jp2) == pytest.approx(fine.size / 10, rel=0.05)
     assert np.abs(decode_image(jp2)[0].astype(int) - fine).mean() < 3
 

@@ -47,9 +47,12 @@ _JP2_CODING_STYLE = re.compile(rb"(?s)\xff\x52\0.{10}(.)")
 _WSQ_FRAME = re.compile(rb"(?s)\xff\xa2\0\x11..(.{4})")
 """The start of a WSQ image's frame, with its height and width."""
 _HEADER_BYTES = 1 << 16
-_FINE_PRINT_RATIOS = [80, 60, 40, 30, 20, 15, 10]
+_FINE_PRINT_RATIOS = [80, 60, 40, 30, 20, 10]
 """The compression at each quality layer of a 1000 ppi print."""
 _FINE_PRINT_LEVELS = 6
+_FINE_PRINT_COMMENT = "EncID: " + "Slapline".ljust(20) + " Resvd: " + 65 * " "
+"""The 100 bytes in which a 1000 ppi print names its encoder."""
+_JP2_SIZE_MARKER, _JP2_PROFILE_1 = b"\xff\x4f\xff\x51", b"\0\2"
 _UNITS_AN_INCH = {1: 1.0, 2: 2.54}
 """By the code of the unit of length that ANSI/NIST and ISO records share: the inch and the centimetre."""
 
@@ -239,7 +242,7 @@ def encode_image(pixels: Grey, ppi: float, image_format: ImageFormat | str = Ima
 def encode_lossy_jp2(pixels: Grey, ppi: float) -> bytes:
     """JPEG 2000 for a 1000 ppi print, after NIST SP 500-289: a tenth of the size, by the 9-7 wavelet in six levels."""
     levels = min(_FINE_PRINT_LEVELS, min(pixels.shape).bit_length() - 1)
-    return _encode_jp2(
+    data = _encode_jp2(
         pixels,
         ppi,
         irreversible=True,
@@ -247,7 +250,11 @@ def encode_lossy_jp2(pixels: Grey, ppi: float) -> bytes:
         quality_layers=_FINE_PRINT_RATIOS,
         num_resolutions=levels + 1,
         progression="RPCL",
+        comment=_FINE_PRINT_COMMENT,
     )
+    # These settings keep to Profile 1, but Pillow cannot say so. The profile follows the marker's length.
+    profile = data.index(_JP2_SIZE_MARKER) + len(_JP2_SIZE_MARKER) + 2
+    return data[:profile] + _JP2_PROFILE_1 + data[profile + len(_JP2_PROFILE_1) :]
 
 
 def _encode_jp2(pixels: Grey, ppi: float, **coding: Any) -> bytes:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import cv2
+import numpy as np
+
 from slapline.formats.images import decode_image, encode_image
 from slapline.formats.iso_19794 import Quality, encode_finger
 from slapline.formats.records import Record, from_record
@@ -20,6 +23,9 @@ from slapline.resampling import at_standard_ppi
 from slapline.results import Status
 from slapline.segmentation.crop import positive
 from slapline.slaps import STANDARD_PPI
+
+_HALVING_KERNEL, _HALVING_SIGMA = (9, 9), 0.8475
+"""The Gaussian filter with which NIST SP 500-289 takes a print from 1000 to 500 ppi."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +91,7 @@ class Writer:
                 return crop
             crop, _ = decode_image(crop)
         if self.options.crops is CropFormat.WSQ:  # WSQ is defined for 500 ppi alone.
-            return encode_image(at_standard_ppi(crop, ppi), STANDARD_PPI, "wsq")
+            return encode_image(_for_wsq(crop, ppi), STANDARD_PPI, "wsq")
         if self.options.crops is CropFormat.ISO:
             quality = self._iso_quality(crop, ppi, finger)
             return encode_finger(crop, ppi, finger["position"], quality, datetime.now(UTC))
@@ -99,3 +105,10 @@ class Writer:
             finger["nfiq2"] = nfiq2(crop, ppi)
         score = NOT_SCORED if finger["nfiq2"] is None else finger["nfiq2"]
         return Quality(score, int(self.options.sender.vendor, 16), NFIQ_2_PRODUCT)
+
+
+def _for_wsq(crop: Grey, ppi: float) -> Grey:
+    """The crop at 500 ppi."""
+    if ppi != 2 * STANDARD_PPI:
+        return at_standard_ppi(crop, ppi)
+    return np.ascontiguousarray(cv2.GaussianBlur(crop, _HALVING_KERNEL, _HALVING_SIGMA)[::2, ::2], np.uint8)
