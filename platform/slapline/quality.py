@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from slapline.formats.images import encode_image
+from slapline.formats.records import Origin, Record, to_record
 from slapline.geometry import Grey
 from slapline.positions import position_name
 from slapline.results import Doubt, Reason, Result, Status
@@ -47,6 +48,15 @@ def _extractor() -> Any:
         min_quality=0.0, get_center=False, check_fingerprint=False, compute_nfiq2=True, ppi=None
     )
     return nbis.new_nbis_extractor(settings)
+
+
+def scored_record(result: Result, origin: Origin, crops: Mapping[int, Grey], least: int | None) -> Record:
+    """A slap's record with the score of each finger. It is in review if one is under `least`."""
+    scores = {position: nfiq2(crop, result.ppi or STANDARD_PPI) for position, crop in crops.items()}
+    record = to_record(with_quality_checked(result, scores, least or 0), origin)
+    for finger in record["fingers"]:
+        finger["nfiq2"] = scores[finger["position"]]
+    return record
 
 
 def with_quality_checked(result: Result, scores: Mapping[int, int | None], least: int) -> Result:

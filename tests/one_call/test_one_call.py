@@ -86,6 +86,21 @@ def test_options_and_the_agencys_threshold_hold(call):
         assert call(one).json["results"][0]["status"] == status
 
 
+def test_the_agencys_least_quality_holds_or_the_call_is_refused(call, monkeypatch):
+    pytest.importorskip("nbis")
+    one = {"a.png": site.slap_png(1)}
+    with transaction() as session:
+        session.execute(update(Agency).values(least_nfiq2=100))
+    (record,) = call(one).json["results"]
+    monkeypatch.setattr("slapline.services.one_call.calls.nfiq2_available", lambda: False)
+    refused = call(one)
+    with transaction() as session:
+        session.execute(update(Agency).values(least_nfiq2=None))
+    assert (record["status"], [reason["code"] for reason in record["reasons"]]) == ("review", ["low_quality"])
+    assert all(0 <= finger["nfiq2"] < 100 for finger in record["fingers"])
+    assert (refused.status_code, refused.json["error"]["code"]) == (503, "nfiq2_unavailable")
+
+
 @pytest.mark.parametrize(
     ("files", "options", "status", "code"),
     [

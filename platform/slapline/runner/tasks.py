@@ -13,12 +13,12 @@ from slapline.models.detector import Detector
 from slapline.output.folder import write_file
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.writer import Writer
-from slapline.quality import nfiq2, with_quality_checked
+from slapline.quality import scored_record
 from slapline.readers.cards import PassedOver
 from slapline.readers.table import read_tenprints
 from slapline.results import InputError, Reason, Result
 from slapline.runner.plan import PlannedFile, Task
-from slapline.slaps import STANDARD_PPI, Declaration, combine
+from slapline.slaps import Declaration, combine
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,16 +124,11 @@ def _origin(planned: PlannedFile, tenprint: Tenprint, slap: Impression) -> Origi
 def _write_slap(
     writer: Writer, planned: PlannedFile, tenprint: Tenprint, processed: ProcessedSlap, options: Options
 ) -> Record:
-    result = processed.result
-    scores = {}
+    origin = _origin(planned, tenprint, processed.impression)
     if options.nfiq2:
-        scores = {position: nfiq2(crop, result.ppi or STANDARD_PPI) for position, crop in processed.crops.items()}
-    if options.least_nfiq2:
-        result = with_quality_checked(result, scores, options.least_nfiq2)
-    record = to_record(result, _origin(planned, tenprint, processed.impression))
-    if options.nfiq2:
-        for finger in record["fingers"]:
-            finger["nfiq2"] = scores[finger["position"]]
+        record = scored_record(processed.result, origin, processed.crops, options.least_nfiq2)
+    else:
+        record = to_record(processed.result, origin)
     if options.output.crops is not CropFormat.NONE:
         writer.write_crops(planned.stem, record, processed.crops)
     if options.output.overlays and processed.slap:

@@ -65,8 +65,8 @@ class SegmentedSchema(Schema):
 def segment(**options: Any) -> Response:
     """Segment files and check their sequence, in one call
 
-    Up to 40 files, 40 slaps and 32 MiB. It uses the model in service and the agency's review threshold, and stores
-    only an audit entry. When too many calls wait, the answer is 503 with the code `overloaded`.
+    Up to 40 files, 40 slaps and 32 MiB. It uses the model in service and the agency's review threshold and least
+    NFIQ 2 score, and stores only an audit entry. When too many calls wait, it answers 503 with the code `overloaded`.
     """
     if request.args:
         raise InputError("invalid_request", "Send the options as fields of the form, and not in the address.")

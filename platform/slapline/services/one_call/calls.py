@@ -8,10 +8,12 @@ from slapline.fingers import Hand
 from slapline.formats.archives import InputFile
 from slapline.formats.manifest import parse_positions, tidy_text
 from slapline.output.options import CropFormat
+from slapline.quality import nfiq2_available
 from slapline.results import InputError
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 from slapline.services.accounts import audit
 from slapline.services.accounts.callers import Caller
+from slapline.services.errors import UnavailableError
 from slapline.services.ingest import card_forms
 from slapline.services.one_call.messages import MAX_SLAPS, Call
 from slapline.services.results.tenprint_output import sender_of
@@ -42,6 +44,9 @@ def prepare(
     except ValueError as error:
         raise InputError("invalid_request", f"absent: {error}") from error
     agency = session.get_one(Agency, caller.agency_id)
+    if agency.least_nfiq2 and not nfiq2_available():
+        message = "Your agency has a least NFIQ 2 score, but this web server lacks the nbis extra."
+        raise UnavailableError("nfiq2_unavailable", message)
     call = Call(
         files=files,
         declared=declared,
@@ -50,6 +55,7 @@ def prepare(
         crops=crops,
         check=check,
         threshold=DEFAULT_THRESHOLD if agency.review_threshold is None else agency.review_threshold,
+        least_nfiq2=agency.least_nfiq2,
         sender=sender_of(agency),
         layouts=card_forms.layouts(session, agency.id),
     )

@@ -12,11 +12,13 @@ from slapline.engine import ProcessedSlap, process_tenprint, tenprint_record
 from slapline.formats.archives import InputFile
 from slapline.formats.records import Origin, Record, to_record
 from slapline.impressions import Impression, Tenprint, join_loose
+from slapline.memory import keep_freed_memory
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detector
 from slapline.models.loading import choose_device, detector_of
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.writer import Writer
+from slapline.quality import scored_record
 from slapline.readers.table import may_hold_cards, read_file, read_tenprints
 from slapline.results import InputError, Reason, Result
 from slapline.services.one_call.messages import MAX_SLAPS, Call
@@ -32,6 +34,7 @@ _MEDIA_TYPES = {
 def serve(connection: Connection) -> None:
     """Sends None once the model is loaded, and the JSON answer for each Call. A Reason takes the place of either."""
     cv2.setNumThreads(1)
+    keep_freed_memory()
     try:
         detector = _load(*connection.recv())
     except InputError as error:
@@ -112,7 +115,10 @@ def _record(call: Call, tenprint: Tenprint, slap: ProcessedSlap) -> Record:
         page=impression.page,
         region=impression.region,
     )
-    record = to_record(slap.result, origin)
+    if call.least_nfiq2:
+        record = scored_record(slap.result, origin, slap.crops, call.least_nfiq2)
+    else:
+        record = to_record(slap.result, origin)
     if call.crops is not CropFormat.NONE:
         written: dict[str, bytes] = {}
         writer = Writer(written.__setitem__, OutputOptions(call.crops, sender=call.sender))

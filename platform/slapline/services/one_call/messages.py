@@ -21,6 +21,8 @@ class Call:
     crops: CropFormat
     check: bool
     threshold: float
+    least_nfiq2: int | None
+    """If the agency has a least score, the fingers are scored."""
     sender: Sender
     layouts: Sequence[Layout] = ()
     """The agency's card forms."""
