@@ -112,18 +112,20 @@ def test_transactions_get_only_the_boxes_that_are_not_in_doubt(batch, examiner):
     assert in_doubt[21] is None
 
 
-def test_a_second_right_hand_is_exported_as_a_doubt_and_swapped_hands_with_their_true_codes(batch, examiner):
+def test_a_second_right_hand_is_a_doubt_and_swapped_hands_are_exported_with_their_true_codes(batch, examiner):
     send(batch, {"card.eft": an2(type_14(13, pixels("a")), type_14(14, pixels("b")))})
     first, second = rows = slaps_of(batch)
     give(rows, [SURE, doubtful(0.5, "hand_mismatch")])
     corrections.correct(examiner.caller, second.id, 1, Hand.RIGHT, SURE.fingers)
     [archive] = exported(examiner, batch)
     assert [each["status"] for each in records_in(archive)] == ["ok", "review"]
+    assert [row.status for row in slaps_of(batch)] == ["ok", "review"]
+    assert [each["reasons"] for each in records_in(archive)] == [row.reasons for row in slaps_of(batch)]
     assert records_in(archive)[1]["fingers"][0]["crop"].startswith("unreviewed/")
 
     corrections.correct(examiner.caller, first.id, 1, Hand.LEFT, [Finger(7, Box(100, 100, 40, 60, 0))])
     [archive] = exported(examiner, batch, transactions=True)
-    assert [each["status"] for each in records_in(archive)] == ["ok", "ok"]
+    assert [each["status"] for each in records_in(archive)] == [row.status for row in slaps_of(batch)] == ["ok", "ok"]
     _, *written = fields_of(archive.read("transactions/card.eft"))
     assert [(items(each, 13), items(each, 21)[0]) for each in written] == [("14", "7"), ("13", "2")]
     assert items(written[0], 18) == "8 UP|9 UP|10 UP"

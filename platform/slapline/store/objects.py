@@ -130,7 +130,7 @@ def get(key: str, start: int = 0, length: int | None = None) -> bytes:
 def get_many(keys: Iterable[str]) -> dict[str, bytes]:
     """Objects by their keys. Members that lie end to end in a pack take one request together."""
     wanted = set(keys)
-    found = {}
+    found: dict[str, bytes] = {}
     for run in packs.adjacent(filter(None, map(packs.member_of, wanted))):
         pack, start, _ = run[0]
         with suppress(MissingObject):  # The pack has been split.

@@ -1,8 +1,8 @@
 """Write the next part of an export."""
 
 import hashlib
+from io import BufferedRandom
 from tempfile import TemporaryFile
-from typing import BinaryIO
 
 from sqlalchemy.orm import Session
 
@@ -43,7 +43,7 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
     exports.fail(session, job.payload["export"], reason)
 
 
-def _describe(export: Export, file: BinaryIO, packed: Packed) -> ExportPart:
+def _describe(export: Export, file: BufferedRandom, packed: Packed) -> ExportPart:
     """The row for the zip that has just been written to `file`."""
     size = file.tell()
     file.seek(0)
@@ -52,7 +52,7 @@ def _describe(export: Export, file: BinaryIO, packed: Packed) -> ExportPart:
         number=len(export.parts) + 1,
         key=keys.export_part(export),
         size=size,
-        sha256=hashlib.file_digest(file, "sha256").hexdigest(),  # type: ignore[arg-type]
+        sha256=hashlib.file_digest(file, "sha256").hexdigest(),
         ok=packed.counts[Status.OK],
         review=packed.counts[Status.REVIEW],
         failed=packed.counts[Status.FAILED],

@@ -59,7 +59,7 @@ def _in_bucket(key: str) -> bool:
     return any(entry.key == key for entry in objects.listing(key))
 
 
-def _pack_of(key: ColumnElement[str]) -> ColumnElement[str]:
+def _pack_of(key: SQLColumnExpression[str | None]) -> ColumnElement[str]:
     """The key of a member's pack, or NULL for any other key."""
     return func.substring(key, packs.MEMBER_KEY)
 

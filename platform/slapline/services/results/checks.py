@@ -89,7 +89,7 @@ def run(tenprint: WholeTenprint, fresh: Mapping[int, Outcome], contents: images.
     return Checked(
         tenprint,
         check,
-        [_apply(check, key, outcome, tenprint.row) for key, outcome in own.items()],
+        _doubt_repeated(tenprint, [_apply(check, key, outcome, tenprint.row) for key, outcome in own.items()]),
         alignment.placements(templates, pictures, check) if check.reasons else {},
         _sizes(records, pictures),
     )
@@ -161,6 +161,18 @@ def _apply(check: SequenceCheck, key: int, own: Outcome, row: StoredTenprint) ->
         check = replace(check, reasons=tuple(reason for reason in check.reasons if not _is_among(reason, known)))
     result = checked_result(own.result, key, check, _declaration(own))
     return own if result == own.result else replace(own, result=result, own_result=own.result)
+
+
+def _doubt_repeated(tenprint: WholeTenprint, checked: Sequence[Outcome]) -> list[Outcome]:
+    """The outcomes, with a doubt on a slap that now stands at another's position. It goes once one of them moves."""
+    results = tenprint.without_repeated_positions({each.row.id: each.result for each in checked})
+    doubted = []
+    for outcome in checked:
+        if results[outcome.row.id] == outcome.result:
+            doubted.append(outcome)
+        else:
+            doubted.append(replace(outcome, result=results[outcome.row.id], own_result=outcome.unchecked.result))
+    return doubted
 
 
 def still_current(session: Session, checks: Sequence[Checked]) -> list[Checked]:

@@ -8,7 +8,6 @@ from slapline.formats.ansi_nist import is_transaction
 from slapline.formats.ansi_nist_removal import remove_records
 from slapline.formats.records import Record
 from slapline.impressions import Impression, Tenprint
-from slapline.output.codes import without_repeated_positions
 from slapline.output.options import SENDER_RULES, Sender
 from slapline.output.writer import Writer
 from slapline.readers.table import read_file
@@ -24,13 +23,11 @@ def sender_of(agency: Agency) -> Sender:
 
 
 def slap_records(tenprint: WholeTenprint) -> dict[int, Record]:
-    """The records of the tenprint's slaps, by id.
-
-    An examiner sees one slap at a time, and so may confirm a second right hand. That one's record is put in doubt.
-    """
-    results = without_repeated_positions([(row.impression.code, slaps.result_of(row)) for row in tenprint.slaps])
+    """The records of the tenprint's slaps, by id. A second right hand is in doubt even before its check has run."""
+    results = tenprint.without_repeated_positions({row.id: slaps.result_of(row) for row in tenprint.slaps})
     records = {}
-    for row, result in zip(tenprint.slaps, results, strict=True):
+    for row in tenprint.slaps:
+        result = results[row.id]
         reasons = [asdict(reason) for reason in result.reasons]
         records[row.id] = slaps.record_of(row) | {"status": result.status.value, "reasons": reasons}
     return records

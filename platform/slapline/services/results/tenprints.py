@@ -1,6 +1,6 @@
 """Reading stored tenprints: their impressions, and the prints that they have of each finger."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select, tuple_
@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session, joinedload
 from slapline.formats.records import Record
 from slapline.matching.outcome import Check, SequenceCheck
 from slapline.matching.prints import PLAIN_IMPRESSION_TYPES, Print
+from slapline.output.codes import without_repeated_positions
 from slapline.positions import FINGERS, position_name
-from slapline.results import Reason, Status
+from slapline.results import Reason, Result, Status
 from slapline.services.errors import NotFoundError
 from slapline.services.results.slaps import PENDING
 from slapline.store.paging import newest_first
@@ -94,6 +95,16 @@ class WholeTenprint:
         """The impressions that an examiner has taken out of it, which no transaction is written with."""
         slaps = (slap for slap in self.slaps if any(reason["code"] == EXCLUDED.code for reason in slap.reasons))
         return {slap.impression.id for slap in slaps} | {each.id for each in self.singles if each.excluded}
+
+    def without_repeated_positions(self, results: Mapping[int, Result]) -> dict[int, Result]:
+        """Its slaps' `results`, by the slap's id, with a doubt on any that was moved to the position of another.
+
+        An examiner sees one slap at a time, and so may confirm a second right hand.
+        """
+        excluded = self.excluded_ids
+        written = [slap for slap in self.slaps if slap.impression.id not in excluded]
+        doubted = without_repeated_positions([(slap.impression.code, results[slap.id]) for slap in written])
+        return {**results, **{slap.id: result for slap, result in zip(written, doubted, strict=True)}}
 
     def _single_prints(self, *, excluded: bool) -> list[StoredPrint]:
         chosen = (each for each in self.singles if each.excluded == excluded)
