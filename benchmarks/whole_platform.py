@@ -1,7 +1,6 @@
 """The speed of the whole platform, as `slapline up` runs it. Prints Markdown tables.
 
-    python -m benchmarks.whole_platform [--slaps 5000] [--memory-slaps 50000]
-                                        [--only throughput,latency,memory] [--formats png,wsq]
+    python -m benchmarks.whole_platform [--only throughput,latency,uploads,memory] [--slaps 2000] [--formats png,wsq]
 
 Throughput runs from the start of `slapline submit --crops none` to its end, beside nfseg (from PATH) on all cores.
 Every file has other bytes, so that none takes over a duplicate's result.
@@ -23,10 +22,14 @@ from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
-from benchmarks.engine import DISTINCT, Bench, row, run_parts, table
+from benchmarks.engine import DISTINCT, Bench, processor_time, row, run_parts, table
 
 from slapline.client.connection import Connection
+from slapline.client.sending import PIECE_BYTES
 from tests.instances import Instance
+
+WARM_UP_SLAPS = 100
+UPLOADERS = 32
 
 _numbers = count()
 
@@ -67,32 +70,42 @@ def cpu_seconds(instance: Instance) -> Counter[str]:
     return seconds
 
 
-def nfseg_rate(bench: Bench, extension: str) -> float | None:
-    if not shutil.which("nfseg"):
-        return None
-    folder, cores = bench.folder(extension, 5 * DISTINCT), len(os.sched_getaffinity(0))
+def time_nfseg(bench: Bench, extension: str) -> tuple[float, float]:
+    """nfseg's slaps a second on all cores, and its CPU ms a slap."""
+    folder, cores = bench.folder(extension, 3 * DISTINCT), len(os.sched_getaffinity(0))
+    slaps, before = cores * 3 * DISTINCT, processor_time()
     with ThreadPoolExecutor(cores) as pool:
         (seconds,) = bench.best(lambda: list(pool.map(bench.nfseg, [folder] * cores)))
-    return cores * 5 * DISTINCT / seconds
+    return slaps / seconds, 1000 * (processor_time() - before) / slaps
+
+
+def submit(bench: Bench, instance: Instance, extension: str, slaps: int) -> tuple[float, Counter[str]]:
+    """The seconds that `slapline submit` takes for so many files, and the CPU seconds of each role meanwhile."""
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+        for name, data in distinct_files(bench, extension, slaps):
+            Path(folder, name).write_bytes(data)
+        os.sync()
+        before, started = cpu_seconds(instance), time.perf_counter()
+        instance.run("submit", folder, "--out", Path(folder, "out"), "--crops", "none")
+        return time.perf_counter() - started, cpu_seconds(instance) - before
 
 
 def throughput(bench: Bench, options: argparse.Namespace) -> None:
-    table(f"{options.slaps:,} slaps", "slaps/s", "nfseg's", "times nfseg's rate", "CPU ms a slap", "of which")
+    """The platform has seen some slaps before, so that no process is still loading its code."""
+    rates = ("slaps/s", "nfseg's", "times nfseg's rate")
+    table(f"{options.slaps:,} slaps", *rates, "nfseg's CPU ms a slap", "ours", "of which")
     for extension in options.formats.split(","):
-        with running(bench) as instance, tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
-            for name, data in distinct_files(bench, extension, options.slaps):
-                Path(folder, name).write_bytes(data)
-            os.sync()
-            before, started = cpu_seconds(instance), time.perf_counter()
-            instance.run("submit", folder, "--out", bench.out, "--crops", "none")
-            rate = options.slaps / (time.perf_counter() - started)
-            costs = [
-                (name, 1000 * spent / options.slaps) for name, spent in (cpu_seconds(instance) - before).most_common()
-            ]
-        theirs = nfseg_rate(bench, extension)
-        peer = (f"{theirs:.1f}", f"{rate / theirs:.2f}") if theirs else ("not on PATH", "")
-        shares = ", ".join(f"{name} {cost:.1f}" for name, cost in costs if cost >= 0.05)
-        row(extension.upper(), f"{rate:.1f}", *peer, f"{sum(cost for _, cost in costs):.1f}", shares)
+        with running(bench) as instance:
+            submit(bench, instance, extension, WARM_UP_SLAPS)
+            seconds, spent = submit(bench, instance, extension, options.slaps)
+        rate = options.slaps / seconds
+        costs = {role: 1000 * cpu / options.slaps for role, cpu in spent.most_common()}
+        shares = ", ".join(f"{role} {cost:.1f}" for role, cost in costs.items() if cost >= 0.05)
+        peer = ["not on PATH", "", ""]
+        if shutil.which("nfseg"):
+            their_rate, their_cost = time_nfseg(bench, extension)
+            peer = [f"{their_rate:.1f}", f"{rate / their_rate:.2f}", f"{their_cost:.1f}"]
+        row(extension.upper(), f"{rate:.1f}", *peer, f"{sum(costs.values()):.1f}", shares)
 
 
 def percentiles(run: Callable[[], object], times: int, rest: float = 0) -> tuple[str, str]:
@@ -122,12 +135,44 @@ def latency(bench: Bench, options: argparse.Namespace) -> None:
             row(extension.upper(), *percentiles(partial(one_slap, connect(instance), files), 100, rest=0.2))
 
 
+def uploads(bench: Bench, options: argparse.Namespace) -> None:
+    """Many clients send at once to a platform whose batch is paused. Each line adds to the load of those before it."""
+    table("Uploads at once", "The largest web process's peak, MB")
+    with running(bench) as instance:
+        api = Connection(instance.url, instance.env["SLAPLINE_TOKEN"], UPLOADERS, lambda _: None)
+        batch = f"batches/{api.json('POST', 'batches', json={'name': 'Uploads'})['id']}"
+        api.request("POST", f"{batch}/pause")
+
+        def send_files(size: int, _: int) -> None:
+            parts = [("files", file) for file in distinct_files(bench, "png", size)]
+            api.request("POST", f"{batch}/files", fields=parts)
+
+        def send_piece(_: int) -> None:
+            tus = {"Tus-Resumable": "1.0.0"}
+            announced = tus | {"Upload-Length": str(2 * PIECE_BYTES), "Upload-Metadata": "filename YS56aXA="}
+            address = api.request("POST", f"{batch}/uploads", announced).headers["Location"]
+            piece = tus | {"Upload-Offset": "0", "Content-Type": "application/offset+octet-stream"}
+            api.request("PATCH", address, piece, body=bytes(PIECE_BYTES))
+
+        bench.folder("png", DISTINCT)
+        loads = [
+            ("None", 0, send_piece),
+            (f"{UPLOADERS} requests of 20 PNG files, 7 MB each", UPLOADERS, partial(send_files, 20)),
+            (f"{UPLOADERS} pieces of 8 MiB", UPLOADERS, send_piece),
+            ("4 requests of 160 PNG files, 58 MB each", 4, partial(send_files, 160)),
+        ]
+        with ThreadPoolExecutor(UPLOADERS) as pool:
+            for name, clients, send in loads:
+                list(pool.map(send, range(clients)))
+                row(name, megabytes(children(instance.children()["web"]), "VmHWM"))
+
+
 def memory(bench: Bench, options: argparse.Namespace) -> None:
     """WSQ and PNG files, one in ten a PNG, in archives."""
-    table("Slaps done", "largest segment worker, MB", "its peak", "largest web process's peak", "ingest worker's peak")
+    table("Slaps done", "largest segment worker, MB", "its peak", "ingest worker's peak")
     with running(bench) as instance:
-        step, archive = options.memory_slaps // 10, bench.scratch / "slaps.zip"
-        for done in range(step, 10 * step + 1, step):
+        step, archive = options.slaps, bench.scratch / "slaps.zip"
+        for done in (step, 2 * step, 3 * step):
             with zipfile.ZipFile(archive, "w") as writer:
                 for extension, size in (("png", step // 10), ("wsq", step - step // 10)):
                     for name, data in distinct_files(bench, extension, size):
@@ -135,8 +180,7 @@ def memory(bench: Bench, options: argparse.Namespace) -> None:
             instance.run("submit", archive, "--out", bench.out, "--crops", "none")
             pids = instance.children()
             segment = [pid for name, pid in pids.items() if name.startswith("segment")]
-            web = children(pids["web"])
-            peaks = (megabytes(some, "VmHWM") for some in (segment, web, [pids["ingest"]]))
+            peaks = (megabytes(some, "VmHWM") for some in (segment, [pids["ingest"]]))
             row(f"{done:,}", megabytes(segment, "VmRSS"), *peaks)
 
 
@@ -147,10 +191,9 @@ def megabytes(pids: list[int], field: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--slaps", type=int, default=5000)
-    parser.add_argument("--memory-slaps", type=int, default=50_000)
+    parser.add_argument("--slaps", type=int, default=2000)
     parser.add_argument("--formats", default="png,wsq")
-    run_parts(parser, throughput, latency, memory)
+    run_parts(parser, throughput, latency, uploads, memory)
 
 
 if __name__ == "__main__":
