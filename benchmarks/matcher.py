@@ -42,7 +42,8 @@ def trials(names: list[str]) -> tuple[Pairs, list[bool]]:
     if names[0][0].isdigit():
         return pairs, [names[a].split("_")[0] == names[b].split("_")[0] for a, b in pairs]
     pairs = [(a, b) for a, b in pairs if names[a][0] != names[b][0]]
-    return pairs, [names[a][1:] == names[b][1:] for a, b in pairs]
+    fingers = [name[1:].split("-")[0] for name in names]  # A copy's number may follow the dash.
+    return pairs, [fingers[a] == fingers[b] for a, b in pairs]
 
 
 def ours(images: list[Grey], pairs: Pairs) -> Run:
@@ -54,10 +55,11 @@ def ours(images: list[Grey], pairs: Pairs) -> Run:
     return Run(scores, 1000 * (made - start) / len(images), 1000 * (time.process_time() - made) / len(pairs))
 
 
-def timed(*command: object) -> tuple[str, float]:
+def timed(*command: object, folder: Path | None = None) -> tuple[str, float]:
     """A program's output, and its milliseconds of CPU."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    output = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=True).stdout
+    words = [str(part) for part in command]
+    output = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True).stdout
     return output, 1000 * (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
