@@ -42,14 +42,14 @@ def draw_pair(rng: Generator, impressions: Sequence[Skin], pose_seed: int) -> Pa
     first, second = impressions[chosen[0]], impressions[chosen[-1]]
     poses = np.random.default_rng(pose_seed)
     # Stretching or mirroring both views alike makes a finger that the network has not seen.
-    to_skin = _rotation(poses.uniform(0, 2 * np.pi)) @ _stretch(poses, 0.08) * poses.lognormal(0.04, 0.09)
+    to_skin = _rotation(poses.uniform(0, 2 * np.pi)) @ _stretch(poses, 0.08) * poses.lognormal(0.05, 0.11)
     to_skin[0] *= poses.choice([-1, 1])
-    centre = np.array(first.ridges.shape[::-1]) * poses.uniform(0.25, 0.75, 2)
+    centre = np.array(first.ridges.shape[::-1]) * poses.uniform(0.28, 0.72, 2)
     onto_skin = np.column_stack([to_skin, centre])
 
     turn = poses.uniform(0, 2 * np.pi)
-    distortion = poses.uniform(0.3, 1.5)
-    to_first = _rotation(turn + poses.normal(0, 0.06)) @ _stretch(poses, 0.06 * distortion) * poses.lognormal(0, 0.04)
+    distortion = poses.triangular(0.3, 0.9, 2.4)
+    to_first = _rotation(turn + poses.normal(0, 0.06)) @ _stretch(poses, 0.06 * distortion) * poses.lognormal(0, 0.05)
     bends = cv2.resize(
         as_field(poses.normal(0, 3.5 * distortion, (4, 4, 2))), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC
     )
@@ -57,7 +57,7 @@ def draw_pair(rng: Generator, impressions: Sequence[Skin], pose_seed: int) -> Pa
     first_map, second_map = as_field(cv2.transform(_PIXELS, onto_skin)), as_field(cv2.transform(in_first, onto_skin))
 
     # Two real impressions differ already.
-    least = 0.0 if len(impressions) > 1 else 0.4
+    least = 0.0 if len(impressions) > 1 else 0.35
     first_image, first_contact = _view(rng, first, first_map, rng.uniform(least, 1))
     second_image, second_contact = _view(rng, second, second_map, rng.uniform(least, 1))
 
