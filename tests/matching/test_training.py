@@ -6,8 +6,10 @@ from typer.testing import CliRunner
 
 from slapline.cli.main import app
 from slapline.formats.images import encode_image
-from slapline.matching.extraction import Extractor, bundled_extractor
+from slapline.matching.descriptors import LENGTH, network_input
+from slapline.matching.extraction import BUNDLED, KIND, Extractor, bundled_extractor
 from slapline.models.bundle import Bundle
+from slapline.models.lite.runtimes import on_cpu
 
 pytest.importorskip("torch")
 
@@ -35,3 +37,15 @@ def test_mates_are_bent_onto_each_other(person):
     for first, second in mates:
         shared = first.guide[..., 2] * second.guide[..., 2] > 0.9
         assert np.corrcoef(first.ridges[shared], second.ridges[shared])[0, 1] > 0.2
+
+
+def test_the_bundled_weights_give_in_torch_what_the_graph_gives(person):
+    import torch
+
+    from slapline.matching.network import serving_network
+
+    bundle, images = Bundle.read(BUNDLED), network_input(person.impression(11)[380:620, 130:370])[None, None]
+    with torch.inference_mode():
+        (exact,) = serving_network(bundle)(torch.from_numpy(images))
+    (quantised,) = on_cpu(bundle, KIND)(images)
+    assert np.corrcoef(exact[0, :LENGTH].ravel(), quantised[0, :LENGTH].ravel())[0, 1] > 0.98

@@ -68,7 +68,7 @@ def _is_smaller(a: Template, b: Template) -> bool:
     return a.quality < b.quality
 
 
-def _overlap(probe: Template, other: Template) -> tuple[float, NDArray[np.float32], NDArray[np.float32]]:
+def _overlap(probe: Template, other: Template) -> tuple[float, NDArray[np.complex64], NDArray[np.float32]]:
     # Importing Numba takes longer than a slap does, and most runs compare nothing.
     from slapline.matching.tracking import best_overlap
 

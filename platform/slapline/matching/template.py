@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from slapline.geometry import Floats
 from slapline.matching.descriptors import CELL, EVEN, LENGTH, turned
@@ -30,8 +30,8 @@ _LEGIBLE = (0.45, 0.7)
 class Cells(NamedTuple):
     """A template's n cells in the form that comparisons use."""
 
-    places: NDArray[np.float32]
-    """Shape (n, 2): the column and row in `grid`."""
+    places: NDArray[np.complex64]
+    """The column + row * 1j in `grid`."""
     descriptors: NDArray[np.float32]
     """Shape (n, LENGTH), of unit length."""
     clarity: NDArray[np.float32]
@@ -91,9 +91,10 @@ class Template:
         records = np.frombuffer(data, CELL_RECORD, count, _HEADER.size)
         return cls(matcher.rstrip(b"\0").decode(), records, (left, top), scale)
 
-    def to_pixels(self, places: ArrayLike) -> Floats:
-        """The image's coordinates of places in `Cells.grid`."""
-        return (np.asarray(places, np.float64) - GRID_MARGIN + 0.5) * CELL * self.scale + self.origin
+    def to_pixels(self, places: NDArray[np.complex64]) -> Floats:
+        """The image's x and y, of shape (n, 2), for places in `Cells.grid`."""
+        points = np.column_stack([places.real, places.imag]).astype(np.float64)
+        return (points - GRID_MARGIN + 0.5) * CELL * self.scale + self.origin
 
     @cached_property
     def cells(self) -> Cells:
@@ -104,7 +105,7 @@ class Template:
         descriptors /= np.maximum(np.linalg.norm(descriptors, axis=1, keepdims=True), 1)
         clarity = self.records["clarity"] / np.float32(255)
         flow = self.records["flow"] * np.float32(np.pi / 256)
-        places = np.column_stack([columns, rows]).astype(np.float32)
+        places = (columns + 1j * rows).astype(np.complex64)
         return Cells(places, descriptors, clarity, flow, np.exp(2j * flow).astype(np.complex64), grid)
 
     @cached_property

@@ -1,32 +1,36 @@
-"""The compiled inner loops of a comparison. Places are complex numbers, column + row * 1j, in cells."""
+"""The second half of a comparison, compiled: following the overlap of two prints cell by cell, and scoring it.
 
-import cmath
+Places are complex numbers, column + row * 1j, in cells. A turn is a complex number of length 1.
+"""
+
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slapline.compiling import compiled
 from slapline.matching.descriptors import HARMONICS, LENGTH
+from slapline.matching.poses import STRANGERS_LIKENESS, Indices, Reals, likely_poses
 from slapline.matching.template import Cells
-
-Reals = NDArray[np.float32]
-Indices = NDArray[np.int64]
 
 _POSES = 2
 """Starting poses that are followed."""
 _LEAST_SUPPORT = 0.7
 """A pose is followed only if it has this share of the best pose's support."""
-_LEAST_TURN_AGREEMENT = math.cos(math.radians(30))
-_SLACK = 1.2
-"""Cells by which two pairs of anchors may disagree, plus `_STRAIN` of their distance."""
-_STRAIN = 0.2
-_STRANGERS_LIKENESS = 0.25
-"""Only cells that are more alike than this help to align the prints."""
-_TURN_FOLLOWING = 0.6
-"""The share by which the prints' local rotation gives way to the ridges' directions at each well-matched cell."""
 _GIVE_UP = 3.0
-"""An overlap is followed no further once its score has fallen so far below its best."""
+"""The first walk over an overlap ends once its score has fallen so far below its best."""
+_NEVER = 1e9
+_WORTH_REFINING = 1.0
+"""The score from which an overlap is walked a second time. Most strangers stay below it."""
+_LEAST_VOTE = 0.02
+"""The weight of a cell that agrees with nothing, in placing its neighbours. One that agrees fully has 1 more."""
+_TURN_FOLLOWING = 0.2
+"""The share by which the skin's local turn gives way to the ridges' directions at a clear cell."""
+_TURN_FOLLOWING_IF_ALIKE = 0.6
+"""The further share at a cell that agrees fully."""
+_PULL = 1.2
+"""How far a cell moves towards the cells that it is like, as a share of the way."""
 _FOR_LIKENESS = 1.45
 _FOR_OVERLAP = 0.13
 _AGAINST_CLARITY = 0.6
@@ -36,160 +40,123 @@ _MOST_CROSSING = 0.12
 _USUAL_OVERLAP = 50.0
 _OVERLAP_OFFSET = 120.0
 """Strangers' scores spread with the root of the overlap, so a score is scaled to that of two plain prints."""
-_PACKING = 1 << 14
-"""More than a template has cells."""
-_BETWEEN_CELLS = 0.3
-"""How much shorter a descriptor interpolated halfway between two cells is, squared, times two."""
+_BETWEEN_CELLS = 0.6
+"""A descriptor that is interpolated a share s of the way to the next cell has the squared length 1 - this s (1 - s)."""
+_FIRST_REACH, _SECOND_REACH = 1, 2
+"""Cells within which neighbours place a cell, on the first walk and on the second."""
+_POWERS = HARMONICS.astype(np.uint8)
+
+
+class Track(NamedTuple):
+    """For each of the probe's cells, what is known so far of where it lies in the other print."""
+
+    places: NDArray[np.complex64]
+    turns: NDArray[np.complex64]
+    votes: Reals
+    """Its weight in placing its neighbours. 0 until it has been placed itself."""
 
 
 @compiled(fastmath=True)
 def best_overlap(
     probe: Cells, other: Cells, anchors: Indices, candidates: Indices, even: Reals, odd: Reals
-) -> tuple[float, Reals, Reals]:
-    """The score, each probe cell's place in the other print, and how well it agrees there.
+) -> tuple[float, NDArray[np.complex64], Reals]:
+    """The score, each probe cell's place in the other print, and how well it agrees there, from 0 to about 1.
 
     `even` and `odd` are the two parts of the likeness of the probe's `anchors` to the other's `candidates`.
     """
-    count = len(anchors)
-    here, there, turns = np.empty(count, np.complex64), np.empty(count, np.complex64), np.empty(count, np.complex64)
-    weights = np.empty(count, np.float32)
-    for pair in range(count):
-        best_candidate, likeness = _most_alike(even[pair], odd[pair])
-        anchor, partner = anchors[pair], candidates[best_candidate]
-        here[pair] = complex(probe.places[anchor, 0], probe.places[anchor, 1])
-        there[pair] = complex(other.places[partner, 0], other.places[partner, 1])
-        upright = math.copysign(1, odd[pair, best_candidate])
-        turns[pair] = cmath.rect(upright, other.flow[partner] - probe.flow[anchor])
-        weights[pair] = max(likeness - _STRANGERS_LIKENESS, 0) ** 2 * probe.clarity[anchor] * other.clarity[partner]
-    agree = _agreements(here, there, turns)
-
-    best = (0.0, np.zeros_like(probe.places), np.zeros_like(probe.clarity))
-    most_support = 0.0
-    for _ in range(_POSES):
-        seed, support = _best_supported(agree, weights)
-        if support <= _LEAST_SUPPORT * most_support:
-            break
-        most_support = max(most_support, support)
-        turn = _common_turn(here, there, turns, agree[seed] * weights, seed)
-        found = _follow(probe, other, anchors[seed], there[seed], turn)
-        if found[0] > best[0]:
-            best = found
-        weights *= 1 - agree[seed]
-    return best
+    best_score, best_seed, best_track = 0.0, 0, _empty_track(probe)
+    for seed, place, turn in likely_poses(probe, other, anchors, candidates, even, odd, _POSES, _LEAST_SUPPORT):
+        track = _empty_track(probe)
+        track.places[seed], track.turns[seed], track.votes[seed] = place, turn, 1
+        last, highest = _walk(probe, other, track, seed, _FIRST_REACH, _GIVE_UP)
+        # Far from the seed the walk may have lost track of the skin, so its fall from the highest counts by half.
+        score = (last + highest) / 2
+        if score > best_score:
+            best_score, best_seed, best_track = score, seed, track
+    if best_score > _WORTH_REFINING:
+        # Now each cell is placed by its neighbours on all sides, and not only by those nearer to the seed.
+        best_score, _ = _walk(probe, other, best_track, best_seed, _SECOND_REACH, _NEVER)
+    agreement = np.maximum(best_track.votes - np.float32(_LEAST_VOTE), np.float32(0))
+    return max(best_score, 0.0), best_track.places, agreement
 
 
-@compiled(fastmath=True)
-def _most_alike(even: Reals, odd: Reals) -> tuple[int, float]:
-    """The index of the greatest likeness, either way up, and that likeness.
+@compiled()
+def _empty_track(probe: Cells) -> Track:
+    return Track(np.zeros_like(probe.places), np.zeros_like(probe.places), np.zeros_like(probe.clarity))
 
-    It is packed above the index into one integer, because the greatest of those is found many at a time.
+
+@compiled(fastmath=True, error_model="numpy")
+def _walk(probe: Cells, other: Cells, track: Track, seed: int, reach: int, give_up: float) -> tuple[float, float]:
+    """Visits the probe's cells outwards from `seed`, puts each in its place in the `track`, and adds up the score.
+
+    Returns the last score and the highest on the way.
     """
-    best = np.int32(0)
-    for index in range(len(even)):
-        steps = np.int32((even[index] + abs(odd[index])) * np.float32(_PACKING))
-        best = max(best, np.int32(steps * _PACKING + index))
-    return int(best % _PACKING), int(best // _PACKING) / _PACKING
-
-
-@compiled(fastmath=True)
-def _agreements(here: NDArray[np.complex64], there: NDArray[np.complex64], turns: NDArray[np.complex64]) -> Reals:
-    """1 for every two pairs of cells that fit one pose, and otherwise 0."""
-    agree = np.empty((len(here), len(here)), np.float32)
-    for one in range(len(here)):
-        for two in range(len(here)):
-            step = here[two] - here[one]
-            miss = there[two] - there[one] - step * (turns[one] + turns[two]) * np.float32(0.5)
-            allowed = np.float32(_SLACK**2) + np.float32(_STRAIN**2) * (step.real**2 + step.imag**2)
-            same_turn = (turns[one] * turns[two].conjugate()).real > np.float32(_LEAST_TURN_AGREEMENT)
-            agree[one, two] = same_turn & (miss.real**2 + miss.imag**2 < allowed)
-    return agree
-
-
-@compiled(fastmath=True)
-def _best_supported(agree: Reals, weights: Reals) -> tuple[int, float]:
-    """The pair that is strong itself and has the strongest pairs agreeing with it."""
-    best, most = 0, 0.0
-    for one in range(len(weights)):
-        support = _dot(agree[one], weights) * math.sqrt(math.sqrt(weights[one]))
-        if support > most:
-            best, most = one, support
-    return best, most
-
-
-@compiled(fastmath=True)
-def _common_turn(
-    here: NDArray[np.complex64], there: NDArray[np.complex64], turns: NDArray[np.complex64], weights: Reals, seed: int
-) -> complex:
-    """The rotation of agreeing pairs, from their own angles and from their bearings as seen from the seed."""
-    total = 0j
-    for pair in range(len(here)):
-        step = here[pair] - here[seed]
-        bearing = (there[pair] - there[seed]) * step.conjugate() / (step.real**2 + step.imag**2 + 9)
-        total += weights[pair] * (turns[pair] + bearing)
-    return cmath.rect(1.0, cmath.phase(total))
-
-
-@compiled(fastmath=True)
-def _follow(probe: Cells, other: Cells, seed: int, start: complex, turn: complex) -> tuple[float, Reals, Reals]:
-    """Follows the overlap outwards from the probe's cell `seed`, which lies at `start` in the other print."""
-    count = len(probe.clarity)
-    places, agreement = np.zeros((count, 2), np.float32), np.zeros(count, np.float32)
-    # The neighbours that have been placed each vote on where a cell lies, and on how the skin is turned there.
-    place_votes, turn_votes, voters = np.zeros(count, np.complex128), np.zeros(count, np.complex128), np.zeros(count)
-    place_votes[seed], turn_votes[seed], voters[seed] = start, turn, 1
-    queue, queued = np.full(count, seed), 1
-    phases = np.exp(1j * cmath.phase(turn) * HARMONICS).astype(np.complex64)
-    numbers = np.empty(len(phases), np.complex64)
-    descriptor, probe_numbers = numbers.view(np.float32), probe.descriptors.view(np.complex64)
+    count = len(probe.places)
+    queue, is_queued, queued = np.full(count, seed), np.zeros(count, np.bool_), 1
+    is_queued[seed] = True
+    descriptor, powers = np.empty(LENGTH, np.float32), np.ones(_POWERS.max() + 1, np.complex64)
+    rows, columns = other.grid.shape
     score = best_score = overlap = 0.0
     for head in range(count):
-        if head == queued or score < best_score - _GIVE_UP:
+        if head == queued or score < best_score - give_up:
             break
         cell = queue[head]
-        expected, turn = place_votes[cell] * (1 / voters[cell]), turn_votes[cell] * (1 / voters[cell])
-        if not (1 <= expected.real < other.grid.shape[1] - 2 and 1 <= expected.imag < other.grid.shape[0] - 2):
+        expected, turn = _voted_pose(probe, track, cell, reach)
+        if not (1 <= expected.real < columns - 2 and 1 <= expected.imag < rows - 2):
             continue
-        for index in range(LENGTH // 2):
-            numbers[index] = probe_numbers[cell, index] * phases[index]
+        _turn_descriptor(probe.descriptors, cell, turn, powers, descriptor)
         place, likeness, clarity, flow = _look_around(other, descriptor, expected)
         clarity *= probe.clarity[cell]
         # The angle of this number is twice that at which the two prints' ridges cross.
-        crossing = flow * (probe.doubled_flow[cell] * turn * turn).conjugate()
-        score += _evidence(likeness, clarity, (1 - crossing.real / (_length(crossing) + 1e-9)) / 2)
+        crossing = _unit(flow * (probe.doubled_flow[cell] * turn * turn).conjugate())
+        score += _evidence(likeness, clarity, (1 - crossing.real) / 2)
         best_score = max(best_score, score)
         overlap += clarity
-        places[cell, 0], places[cell, 1] = place.real, place.imag
-        agreement[cell] = clarity * max(likeness - _STRANGERS_LIKENESS, 0) / (1 - _STRANGERS_LIKENESS)
-        turn *= complex(1, _TURN_FOLLOWING * agreement[cell] * crossing.imag)
-        turn *= 1 / _length(turn)
 
-        say = 0.02 + agreement[cell]
-        column, row = int(probe.places[cell, 0]), int(probe.places[cell, 1])
+        agreement = clarity * max(likeness - STRANGERS_LIKENESS, 0) / (1 - STRANGERS_LIKENESS)
+        following = _TURN_FOLLOWING * clarity + _TURN_FOLLOWING_IF_ALIKE * agreement
+        track.places[cell] = place
+        track.turns[cell] = turn * complex(1, following * crossing.imag)
+        track.votes[cell] = _LEAST_VOTE + agreement
+
+        column, row = int(probe.places[cell].real), int(probe.places[cell].imag)
         for down in range(-1, 2):
             for across in range(-1, 2):
                 neighbour = probe.grid[row + down, column + across]
-                if neighbour < 0:
-                    continue
-                if voters[neighbour] == 0:
-                    queue[queued] = neighbour
+                if neighbour >= 0 and not is_queued[neighbour]:
+                    queue[queued], is_queued[neighbour] = neighbour, True
                     queued += 1
-                place_votes[neighbour] += say * (place + turn * complex(across, down))
-                turn_votes[neighbour] += say * turn
-                voters[neighbour] += say
-    # Far from the seed the skin may have been lost track of, so what is lost after the best score counts by half.
-    score = max((score + best_score) / 2, 0.0)
-    return score * math.sqrt((_USUAL_OVERLAP + _OVERLAP_OFFSET) / (overlap + _OVERLAP_OFFSET)), places, agreement
+    scale = math.sqrt((_USUAL_OVERLAP + _OVERLAP_OFFSET) / (overlap + _OVERLAP_OFFSET))
+    return score * scale, best_score * scale
 
 
 @compiled(fastmath=True, inline="always")
-def _evidence(likeness: float, clarity: float, crossing: float) -> float:
-    """What two paired cells add to the score. `crossing` is the squared sine of the angle between their ridges.
+def _voted_pose(probe: Cells, track: Track, cell: int, reach: int) -> tuple[complex, complex]:
+    """Where a cell lies and how the skin is turned there, by the votes of the cells around it that have a place."""
+    column, row = int(probe.places[cell].real), int(probe.places[cell].imag)
+    place, turn, step, total = 0j, 0j, 0j, 0.0
+    for down in range(-reach, reach + 1):
+        for across in range(-reach, reach + 1):
+            voter = probe.grid[row + down, column + across]
+            if voter >= 0:
+                vote = track.votes[voter]
+                place += complex(vote * track.places[voter].real, vote * track.places[voter].imag)
+                turn += complex(vote * track.turns[voter].real, vote * track.turns[voter].imag)
+                step += complex(vote * across, vote * down)
+                total += vote
+    turn = _unit(turn)
+    return (place - turn * step) * (1 / total), turn
 
-    The clearer the cells, the more alike they must be to speak for one finger.
-    """
-    support = _FOR_OVERLAP + _FOR_LIKENESS * likeness * abs(likeness)
-    objection = _AGAINST_CLARITY * clarity + _AGAINST_CROSSING * min(crossing, _MOST_CROSSING)
-    return clarity * (support - objection)
+
+@compiled(fastmath=True, inline="always")
+def _turn_descriptor(descriptors: Reals, cell: int, turn: complex, powers: NDArray[np.complex64], out: Reals) -> None:
+    """Writes a cell's descriptor to `out` as `descriptors.turned` would give it. `powers` is room to work in."""
+    for power in range(1, len(powers)):
+        powers[power] = powers[power - 1] * turn
+    for index in range(LENGTH // 2):
+        factor, real, imaginary = powers[_POWERS[index]], descriptors[cell, 2 * index], descriptors[cell, 2 * index + 1]
+        out[2 * index] = real * factor.real - imaginary * factor.imag
+        out[2 * index + 1] = real * factor.imag + imaginary * factor.real
 
 
 @compiled(fastmath=True, inline="always")
@@ -204,32 +171,44 @@ def _look_around(other: Cells, descriptor: Reals, expected: complex) -> tuple[co
             cell = other.grid[row + down, column + across]
             if cell < 0:
                 continue
-            alike = _dot(descriptor, other.descriptors[cell])
+            alike = _likeness(descriptor, other.descriptors, cell)
             share = max(1 - abs(across - x), 0) * max(1 - abs(down - y), 0)
             likeness += share * alike
             clarity += share * other.clarity[cell]
             flow += share * other.doubled_flow[cell]
             covered += share
             weight = _bell(across - x) * _bell(down - y) * max(alike, 0.2) ** 4
-            pull += weight * complex(across - x, down - y)
+            pull += complex(weight * (across - x), weight * (down - y))
             total += weight
-    shortened = (1 - 2 * _BETWEEN_CELLS * abs(x) * (1 - abs(x))) * (1 - 2 * _BETWEEN_CELLS * abs(y) * (1 - abs(y)))
-    return expected + pull * (covered / total), likeness / (covered * math.sqrt(shortened)), clarity, flow
+    shortened = (1 - _BETWEEN_CELLS * abs(x) * (1 - abs(x))) * (1 - _BETWEEN_CELLS * abs(y) * (1 - abs(y)))
+    return expected + pull * (_PULL * covered / total), likeness / (covered * math.sqrt(shortened)), clarity, flow
 
 
 @compiled(fastmath=True, inline="always")
-def _length(number: complex) -> float:
-    return math.sqrt(number.real**2 + number.imag**2)
+def _likeness(descriptor: Reals, descriptors: Reals, cell: int) -> float:
+    total = np.float32(0)
+    for index in range(LENGTH):
+        total += descriptor[index] * descriptors[cell, index]
+    return float(total)
+
+
+@compiled(fastmath=True, inline="always")
+def _evidence(likeness: float, clarity: float, crossing: float) -> float:
+    """What two paired cells add to the score. `crossing` is the squared sine of the angle between their ridges.
+
+    The clearer the cells, the more alike they must be to speak for one finger.
+    """
+    support = _FOR_OVERLAP + _FOR_LIKENESS * likeness * abs(likeness)
+    objection = _AGAINST_CLARITY * clarity + _AGAINST_CROSSING * min(crossing, _MOST_CROSSING)
+    return clarity * (support - objection)
+
+
+@compiled(fastmath=True, inline="always")
+def _unit(number: complex) -> complex:
+    return number * (1 / math.sqrt(number.real**2 + number.imag**2 + 1e-18))
 
 
 @compiled(fastmath=True, inline="always")
 def _bell(distance: float) -> float:
+    """From 1 at no distance down to 0 at 1.6 cells."""
     return max(1 - distance * distance / 2.56, 0) ** 2
-
-
-@compiled(fastmath=True, inline="always")
-def _dot(first: Reals, second: Reals) -> float:
-    total = np.float32(0)
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return float(total)

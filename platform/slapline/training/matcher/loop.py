@@ -12,13 +12,13 @@ from numpy.random import Generator
 
 from slapline.geometry import Grey
 from slapline.matching.extraction import Extractor
+from slapline.matching.network import Network
 from slapline.models.bundle import Bundle
 from slapline.results import InputError
-from slapline.training.matcher.loss import losses
+from slapline.training.matcher.export import in_integers, to_bundle
+from slapline.training.matcher.loss import losses, reduced_precision
 from slapline.training.matcher.mates import aligned_mates, read_fingers
-from slapline.training.matcher.network import Network, to_bundle
 from slapline.training.matcher.pairs import Pair, draw_pair
-from slapline.training.matcher.quantising import quantised
 from slapline.training.matcher.skins import Skin, grown_skin, real_skin
 from slapline.training.pace import Pace
 from slapline.training.run import Progress, Run
@@ -109,16 +109,17 @@ def train_matcher(prints: Path, out: Path, steps: int, seed: int, on_progress: C
             batches.grow_twins()
         pace.record(_backward(network, batches.draw()))
         optimisers.step(min((step + 1) / _WARM_UP_STEPS, 1 - pace.done))
-    bundle = quantised(to_bundle(network, recipe), [each[0] for each in fingers[:_CALIBRATING_PRINTS]])
+    bundle = in_integers(to_bundle(network, recipe), [each[0] for each in fingers[:_CALIBRATING_PRINTS]])
     bundle.write(out)
     checkpoint.unlink(missing_ok=True)
     return bundle
 
 
 def _backward(network: Network, pairs: Sequence[Pair]) -> dict[str, torch.Tensor]:
-    images = torch.from_numpy(np.concatenate([pair.images for pair in pairs]))[:, None]
-    with torch.autocast("cpu", torch.bfloat16, enabled=torch.backends.cpu.get_cpu_capability() == "AVX512"):
-        output = network(images.contiguous(memory_format=torch.channels_last))
+    # With the channel last in memory, as the network's are, torch need not copy between layouts.
+    images = torch.from_numpy(np.concatenate([pair.images for pair in pairs])).unsqueeze(3).permute(0, 3, 1, 2)
+    with reduced_precision():
+        output = network(images)
     parts = losses(output, pairs, _TWINS)
     torch.stack(list(parts.values())).sum().backward()  # type: ignore[no-untyped-call]
     return parts

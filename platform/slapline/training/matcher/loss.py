@@ -19,6 +19,11 @@ _INSIDE = 1 - CELL / SIDE
 """The place of the outermost descriptors."""
 
 
+def reduced_precision() -> torch.autocast:
+    """A context in which torch multiplies in 16 bits, if this processor is the quicker for it."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=torch.backends.cpu.get_cpu_capability() == "AVX512")
+
+
 def losses(output: Tensor, pairs: Sequence[Pair], twins: int) -> dict[str, Tensor]:
     """`output` is the network's for the pairs' images, in order. The first `twins` times two pairs are twins.
 
@@ -43,12 +48,8 @@ def losses(output: Tensor, pairs: Sequence[Pair], twins: int) -> dict[str, Tenso
     one, other = slice(0, 2 * twins, 2), slice(1, 2 * twins, 2)
     twin_likeness = (_turned(first[one], -(angle + turn)[other]) * seconds[other]).sum(2)[shared[one] & shared[other]]
 
-    firsts, seconds = firsts[shared], seconds[shared]
-    logits = firsts @ seconds.T / _TEMPERATURE
-    spread_out = (places + 4 * torch.arange(len(pairs))[:, None, None])[shared]
-    same_skin = (torch.cdist(spread_out, spread_out) < _SAME_SKIN).fill_diagonal_(False)
-    logits = logits.masked_fill(same_skin, -100)
-    surprise = -(logits.log_softmax(0).diagonal() + logits.log_softmax(1).diagonal()) / 2
+    surprise = _surprise(firsts, seconds, places, shared)
+    seconds = seconds[shared]
 
     found = torch.zeros(shared.shape).masked_scatter(shared, (-surprise.detach() / 2).exp())
     expected = first[..., -1].sigmoid() * second[..., -1].sigmoid()
@@ -59,6 +60,21 @@ def losses(output: Tensor, pairs: Sequence[Pair], twins: int) -> dict[str, Tenso
         "clarity": functional.binary_cross_entropy(expected[inside], found[inside]),
         "flow": 2 * functional.mse_loss(second[..., LENGTH:-1][shared], flow[shared]),
     }
+
+
+def _surprise(firsts: Tensor, seconds: Tensor, places: Tensor, shared: Tensor) -> Tensor:
+    """For each shared cell, the cross-entropy of finding its own skin among the other views' cells, both ways.
+
+    The odds are worked out once for both ways, in 16 bits where those are quick, as they would take a third of a step.
+    """
+    with reduced_precision():
+        odds = (firsts[shared] / _TEMPERATURE @ seconds[shared].T).exp()
+    views = [view[shown] for view, shown in zip(places, shared, strict=True)]
+    same_skin = torch.block_diag(*(torch.cdist(view, view) < _SAME_SKIN for view in views))  # type: ignore[no-untyped-call]
+    odds = odds.masked_fill(same_skin, 0)
+    own = (firsts * seconds).sum(2)[shared] / _TEMPERATURE
+    totals = torch.stack([odds.sum(0), odds.sum(1)]).float() + own.exp()
+    return totals.log().mean(0) - own
 
 
 def _turned(cells: Tensor, angles: Tensor) -> Tensor:

@@ -1,18 +1,16 @@
-"""The matcher's network, and its export to ONNX."""
+"""The matcher's network in torch, for training and for CUDA. On the CPU its exported graph runs without torch."""
 
 import io
-import warnings
-from collections.abc import Mapping
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from slapline.matching.descriptors import LENGTH
-from slapline.matching.extraction import KIND
 from slapline.models.bundle import Bundle
 
+WEIGHTS = "weights.npz"
 _TURNS = 4
 
 
@@ -32,12 +30,27 @@ class Layer(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        filters = self.filters.view(self.shape)
-        turns = [filters]
+        convolved = functional.conv2d(features, self.turned_filters(), None, self.stride, self.padding)
+        normalised: Tensor = self.norm(convolved)
+        return normalised
+
+    def turned_filters(self) -> Tensor:
+        turns = [self.filters.view(self.shape)]
         for _ in range(_TURNS - 1):
             turns.append(turns[-1].roll(1, 2).flip(4).transpose(3, 4))
-        weight = torch.stack(turns, 1).flatten(2, 3).flatten(0, 1)
-        normalised: Tensor = self.norm(functional.conv2d(features, weight, None, self.stride, self.padding))
+        return torch.stack(turns, 1).flatten(2, 3).flatten(0, 1)
+
+
+class Stem(Layer):
+    """The first layer. It takes each square of pixels that its stride steps over as channels, which gives the same.
+
+    ONNX Runtime's quick integer convolution needs four input channels.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        squares = functional.pixel_unshuffle(functional.pad(features, [self.padding] * 4), self.stride)
+        filters = functional.pixel_unshuffle(self.turned_filters(), self.stride)
+        normalised: Tensor = self.norm(functional.conv2d(squares, filters))
         return normalised
 
 
@@ -76,7 +89,7 @@ class Network(nn.Sequential):
 
     def __init__(self) -> None:
         super().__init__(
-            Layer(1, 32, 8, stride=2),
+            Stem(1, 32, 8, stride=2),
             nn.ReLU(inplace=True),
             Layer(32, 64, 4, stride=2),
             nn.ReLU(inplace=True),
@@ -92,19 +105,20 @@ class Network(nn.Sequential):
         )
 
 
-def to_bundle(network: Network, recipe: Mapping[str, Any]) -> Bundle:
-    """The graph keeps each filter once. ONNX Runtime turns them and folds in the normalisation when it loads."""
-    exported: Any = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but it takes a second where its successor takes twenty.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 1, 64, 64),),
-            exported,
-            input_names=["print"],
-            dynamic_axes={"print": {2: "rows", 3: "columns"}},
-            do_constant_folding=False,
-            dynamo=False,
-        )
-    return Bundle(KIND, recipe, {f"{KIND}.onnx": exported.getvalue()})
+class _Serving(nn.Module):
+    """Gives the network's one output in a tuple, as the ONNX graph does."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        return (self.network(images),)
+
+
+def serving_network(bundle: Bundle) -> nn.Module:
+    """A bundle's trained network, ready to run."""
+    network = Network()
+    with np.load(io.BytesIO(bundle.files[WEIGHTS]), allow_pickle=False) as arrays:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    return _Serving(network).eval()
