@@ -8,8 +8,8 @@ from slapline.cli.main import app
 from slapline.formats.images import encode_image
 from slapline.matching.descriptors import LENGTH, network_input
 from slapline.matching.extraction import BUNDLED, KIND, Extractor, bundled_extractor
+from slapline.models.backends import on_cpu
 from slapline.models.bundle import Bundle
-from slapline.models.lite.runtimes import on_cpu
 
 pytest.importorskip("torch")
 

@@ -95,7 +95,7 @@ def _best_supported(agree: Reals, weights: Reals) -> tuple[int, float]:
         agreeing = np.float32(0)
         for two in range(len(weights)):
             agreeing += agree[one, two] * weights[two]
-        support = agreeing * math.sqrt(math.sqrt(weights[one]))
+        support = float(agreeing) * math.sqrt(math.sqrt(weights[one]))
         if support > most:
             best, most = one, support
     return best, most

@@ -32,7 +32,7 @@ def worn(rng: Generator, ink: Field, severity: float) -> tuple[Field, Field]:
         ink = ink * (1 - _wrinkles(rng, shape))
     if not is_dry and rng.random() < 0.35 * severity:
         flakes = grain(rng, shape, rng.triangular(3, 5, 13))
-        ink = ink * np.clip((flakes + rng.uniform(-0.5, 1.1)) * 2 + 0.5, 0, 1)
+        ink = ink * as_field(np.clip((flakes + rng.uniform(-0.5, 1.1)) * 2 + 0.5, 0, 1))
     contact = _contact(rng, shape)
     touched = ink * contact * np.clip(1 + 0.25 * severity * _uneven(rng, shape, 50, 90), 0.1, 1.3)
     if rng.random() < 0.08:
