@@ -1,6 +1,6 @@
 """The engine's speed beside NIST's nfseg, which is taken from PATH. Prints Markdown tables.
 
-    python benchmarks/engine.py [--slaps 300] [--repeats 3] [--annotated DIR] [--only peer,start,steps,growth]
+    python benchmarks/engine.py [--slaps 1000] [--repeats 1] [--annotated DIR] [--only peer,jpeg2000,...]
 
 Every run is a whole process, from files to crops. nfseg is told the hand, searches for the angle and writes upright
 crops without compression. The two take turns, and the best of the repeats counts.
@@ -152,6 +152,26 @@ def peer(bench: Bench, size: int) -> None:
         row(extension.upper(), theirs, f"{one:.1f}", ratio, f"{two:.1f}", f"{one / two:.2f}")
 
 
+def jpeg2000(bench: Bench, size: int) -> None:
+    """A tenth as many slaps, at 1000 ppi and 10:1, against the libraries' bare decoding."""
+    cv2.setNumThreads(1)
+    size = max(1, size // 10)
+    folder = bench.folder("jp2", size)
+
+    def decode_all(decode: Callable[[Path], object]) -> None:
+        for file in folder.iterdir():
+            decode(file)
+
+    runs = {
+        "Slapline, to crops": partial(bench.segment, folder),
+        f"Pillow {Image.__version__}, decoding alone": partial(decode_all, lambda file: Image.open(file).load()),
+        "OpenCV, decoding alone": partial(decode_all, lambda file: cv2.imread(file, cv2.IMREAD_GRAYSCALE)),
+    }
+    table(f"{size} JPEG 2000 slaps", "ms a slap")
+    for name, seconds in zip(runs, bench.best(*runs.values()), strict=True):
+        row(name, f"{1000 * seconds / size:.0f}")
+
+
 def start(bench: Bench, size: int) -> None:
     table("One process", "seconds")
     runs = {
@@ -201,14 +221,13 @@ def growth(bench: Bench, size: int) -> None:
         return partial(bench.segment, path, *options)
 
     works: dict[str, Callable[[int], Callable[[], None]]] = {
-        "JPEG 2000 at 1000 ppi and 10:1, with no tag": lambda n: segment(bench.folder("jp2", n)),
         "Transactions of one WSQ slap, written back": lambda n: segment(bench.folder("an2", n), "--transactions"),
         "A zip of WSQ files": lambda n: segment(bench.archive("zip", n)),
         "A tar.gz of WSQ files": lambda n: segment(bench.archive("tar.gz", n)),
         "PNG files to WSQ crops": lambda n: segment(bench.folder("png", n), "--crops", "wsq"),
         "`slapline synth`": lambda n: partial(bench.slapline, "synth", "--count", n, "--out", bench.out, "--jobs", 1),
     }
-    small = max(1, size // 30)
+    small = max(1, size // 100)
     table("One job", f"{small} slaps, s", f"{10 * small} slaps, s", "ms for each further slap")
     for name, work in works.items():
         few, many = bench.best(work(small), work(10 * small))
@@ -227,10 +246,10 @@ def run_parts(parser: argparse.ArgumentParser, *parts: Callable[[Bench, argparse
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peer, start, steps, growth)}
+    parts = {part.__name__: part for part in (peer, jpeg2000, start, steps, growth)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--slaps", type=int, default=300)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--slaps", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--annotated", type=Path, help="a folder of annotated slaps, in place of synthetic ones")
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--processor-time", action="store_true", help="for a busy machine; hides the gain of --jobs 2")
