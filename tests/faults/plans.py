@@ -90,7 +90,7 @@ def short_plan():
             Fault(injection.stall_clients, "web", "writing"),
             Fault(injection.fail_over_redis, "ingest", "committed"),
             Fault(injection.crash_postgres, "segment", "committing"),
-            Fault(injection.kill, "scheduler", "deleted"),
+            Fault(injection.kill, "collector", "deleted"),
             Fault(injection.refuse_the_message, "webhook", "sending"),
         ],
         [],

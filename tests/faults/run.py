@@ -237,7 +237,7 @@ def main():
     plan = long_plan(random.Random(options.seed), math.ceil(options.slaps / _WAVE_SLAPS), options.faults)
     folder = Path(tempfile.mkdtemp(prefix="slapline-faults-"))
     print(f"The logs are under {folder}, and stay there if the run fails.", flush=True)
-    timing = {"lease_seconds": 6, "sweep_seconds": 1, "silence_seconds": 5}
+    timing = {"lease_seconds": 6, "silence_seconds": 5}
     report = fault_run(folder, plan, WAVE, _LONG_RUN_CAPTURES, 2, options.minutes, options.seed, **timing)
     print(report)
     if report.damage.total():

@@ -79,8 +79,8 @@ def _lines(path):
 
 
 def _loose_slap(seed):
-    """It is small, coarse and of two greys, so that the run's time goes to the platform and not to pixels."""
-    hand = (Hand.THUMBS, Hand.RIGHT, Hand.THUMBS, Hand.LEFT)[seed % 4]
+    """It is small, coarse, bitonal and mostly of thumbs, so that the time goes to the platform and not to pixels."""
+    hand = {0: Hand.RIGHT, 5: Hand.LEFT}.get(seed % 12, Hand.THUMBS)
     small_hands = (each for each in count(1000 * seed) if _SMALL_HAND[0] < draw_sitting(each).size < _SMALL_HAND[1])
     drawn = draw_slap(next(small_hands), ppi=_SMALL_PPI, hand=hand, angle=0, capture="livescan", plain=True)
     corners = np.concatenate([finger.box.corners() for finger in drawn.fingers])

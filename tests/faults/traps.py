@@ -13,7 +13,7 @@ STEPS = {
     "segment": _OF_A_JOB,
     "check": ("matching", "matched", "saving", "saved"),
     "erase": ("claimed", "committing", "committed"),
-    "scheduler": ("writing", "written", "deleting", "deleted"),
+    "collector": ("writing", "written", "deleting", "deleted"),
     "export": _OF_A_JOB,
     "webhook": ("claimed", "sending", "sent", "committing"),
     "train": ("writing", "written", "committing", "committed"),
@@ -24,7 +24,7 @@ STEPS = {
 class Halted(NamedTuple):
     pid: int
     job_id: int
-    """0 for the web server and the scheduler."""
+    """0 for the web server and the collector of objects."""
 
 
 class Traps:

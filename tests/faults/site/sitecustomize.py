@@ -2,7 +2,7 @@
 
 Python imports this file into each process that has its folder on PYTHONPATH. A file AGENCY.WORK.STEP in $TRAPS is a
 trap. The first process to reach that step of that agency's work renames it to AGENCY.WORK.STEP.PID.JOB, and sends
-itself SIGSTOP. WORK is a kind of job, "check", "web" or "scheduler". The platform's own work has the agency 0.
+itself SIGSTOP. WORK is a kind of job, "check", "web" or "collector". The platform's own work has the agency 0.
 """
 
 import os
@@ -39,13 +39,14 @@ def surround(owner, name, report, before, after=None):
     setattr(owner, name, surrounded)
 
 
-def trap_objects(work):
-    """Where there is no job, an object's key tells the agency."""
+def trap_objects(work, is_at_work=lambda: True):
+    """For work that no job names. An object's key tells the agency."""
     from slapline.store import objects
 
     def report(step, keys):
         for agency in set(re.findall(r"agencies/(\d+)/", str(keys))):
-            reach(agency, work, step)
+            if is_at_work():
+                reach(agency, work, step)
 
     surround(objects, "put", report, "writing", "written")
     surround(objects, "delete", report, "deleting", "deleted")
@@ -92,10 +93,14 @@ def trap_jobs():
     surround(sending, "send", report, "sending", "sent")
     surround(checks, "run", report_check, "matching", "matched")
     surround(checks, "save", report_check, "saving", "saved")
+    # A deletion does the collector's work itself, unless a scheduler gets there first.
+    trap_objects("collector", lambda: job and job.kind == "erase")
 
 
 match sys.orig_argv[2:]:
-    case ["-m", "slapline", "web" | "scheduler" as role, *_]:
-        trap_objects(role)
+    case ["-m", "slapline", "web", *_]:
+        trap_objects("web")
+    case ["-m", "slapline", "scheduler"]:
+        trap_objects("collector")
     case ["-m", "slapline", "worker", *_]:
         trap_jobs()
