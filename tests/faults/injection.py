@@ -148,7 +148,7 @@ def fail_inside_200(wave, pid):
         if "uploadId=" in request.path:
             failed.append("multipart uploads")
             return s3_error(200, "InternalError")
-        if keys := re.findall(rb"<Key>.*?</Key>", request.body):
+        if keys := re.findall(rb"<Key>v1/.*?</Key>", request.body):
             failed.append("deletions")
             errors = b"".join(b"<Error>%b<Code>InternalError</Code></Error>" % key for key in keys)
             return 200, XML, b"<DeleteResult>%b</DeleteResult>" % errors

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 
 import standardwebhooks
 from minio import Minio
+from minio.error import MinioException
 from sqlalchemy.exc import DBAPIError
+from urllib3.exceptions import HTTPError
 
 from slapline.services.accounts import agencies
 from slapline.services.accounts.callers import Caller
@@ -115,7 +117,7 @@ def patiently(attempt, what=None):
     def guarded():
         try:
             return attempt()
-        except (DBAPIError, StoreDown, PlaceUnavailable):
+        except (DBAPIError, StoreDown, PlaceUnavailable, MinioException, HTTPError):
             return None
 
     return wait_for(guarded, PATIENCE_SECONDS, what or attempt.__code__, pause=0.5)

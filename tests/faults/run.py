@@ -1,4 +1,4 @@
-"""The fault run: `python -m tests.faults.run --slaps 100000 --faults 330`. docs/reliability.md describes it."""
+"""The fault run: `python -m tests.faults.run --slaps 100000 --faults 350`. docs/reliability.md describes it."""
 
 import argparse
 import math
@@ -37,7 +37,7 @@ AGENCIES = 4
 """Each has one wave under way at a time."""
 WAVE = {"transaction": 2, "card": 2, "pair": 2, "loose": 980}
 """The captures of a wave of the long run, which have 1,000 slaps."""
-SMALL_WAVE = {"loose": 6}
+SMALL_WAVE = {"loose": 8}
 _WAVE_SLAPS = 1000
 _LONG_RUN_CAPTURES = {"transaction": 4, "card": 4, "pair": 4, "loose": 48}
 
@@ -162,7 +162,7 @@ class _Run:
 
     def freeze_dataset(self, agency):
         with transaction() as session:
-            rows = session.scalars(select(StoredSlap)).all()
+            rows = session.scalars(select(StoredSlap).where(StoredSlap.status == "ok")).all()
         for row in rows:
             corrections.correct(agency.admin, row.id, row.revision, row.hand, result_of(row).fingers)
         with transaction() as session:
@@ -230,7 +230,7 @@ def _unfinished_jobs(agency):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slaps", type=int, default=100_000, help="rounded up to whole waves of 1,000")
-    parser.add_argument("--faults", type=int, default=330)
+    parser.add_argument("--faults", type=int, default=350)
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no wave after this, and audit the rest")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
-from minio.error import MinioException
+from minio.deleteobjects import DeleteObject
 from sqlalchemy import select
-from urllib3.exceptions import HTTPError
 
 from slapline.local.servers import answers_ok
 from slapline.services.removal import deletions
@@ -75,7 +75,7 @@ class Wave:
             self._submit()
         self.batch_id = in_transaction(self.find_batch).id
         in_transaction(lambda session: session.get_one(Batch, self.batch_id).finished_at, f"{self.name} to finish")
-        shutil.rmtree(self.folder)
+        self._remove_files()
         self._delete_a_subject()
         self.export = in_transaction(self._finished_export, f"the export of {self.name}")
         if not self.export.error:
@@ -108,7 +108,7 @@ class Wave:
 
     def _import(self):
         for path in self.folder.iterdir():
-            patiently(lambda path=path: self._put_in_the_agencys_bucket(path))
+            patiently(partial(self._put_in_the_agencys_bucket, path))
         url = urlsplit(self.rig.store.url)
         address = f"http://127.0.0.1:{url.port}/{AGENCIES_BUCKET}/{self.name}"
         bucket, admin = buckets.parse(address, url.username, url.password), self.agency.admin
@@ -116,12 +116,14 @@ class Wave:
 
     def _put_in_the_agencys_bucket(self, path):
         content = path.read_bytes()
-        try:
-            return self.rig.store_client.put_object(
-                AGENCIES_BUCKET, f"{self.name}/{path.name}", io.BytesIO(content), len(content), part_size=1 << 30
-            )
-        except (MinioException, HTTPError):
-            return None
+        key, size = f"{self.name}/{path.name}", len(content)
+        return self.rig.store_client.put_object(AGENCIES_BUCKET, key, io.BytesIO(content), size, part_size=1 << 30)
+
+    def _remove_files(self):
+        if self.imported:
+            doomed = [DeleteObject(f"{self.name}/{path.name}") for path in self.folder.iterdir()]
+            patiently(lambda: not list(self.rig.store_client.remove_objects(AGENCIES_BUCKET, doomed)))
+        shutil.rmtree(self.folder)
 
     def _delete_a_subject(self):
         """It is one with a single slap, and another for each agency."""
