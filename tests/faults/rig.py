@@ -120,7 +120,7 @@ def patiently(attempt, what=None):
         except (DBAPIError, StoreDown, PlaceUnavailable, MinioException, HTTPError):
             return None
 
-    return wait_for(guarded, PATIENCE_SECONDS, what or attempt.__code__, pause=0.5)
+    return wait_for(guarded, PATIENCE_SECONDS, what or attempt, pause=0.5)
 
 
 def in_transaction(attempt, what=None):
@@ -130,4 +130,4 @@ def in_transaction(attempt, what=None):
         with database.transaction() as session:
             return attempt(session)
 
-    return patiently(committed, what or attempt.__code__)
+    return patiently(committed, what or attempt)
