@@ -68,7 +68,7 @@ def furnish(world):
             [host, Webhook(agency_id=world.agency_id, url=f"{ORIGIN}/{MARK}", secret="whsec_AA", events=[])]
         )
         # Each call gives the first webhook another message.
-        first = webhooks.page(session, world.agency_id, None, webhooks.MOST)[-1]
+        first = webhooks.page(session, world.agency_id, None, webhooks.MAX_PER_AGENCY)[-1]
         message = WebhookMessage(webhook_id=first.id, type=EventType.BATCH_FINISHED, data={"batch_id": 1})
         message.tries = [{"at": "2027-01-04T09:30:00+00:00", "outcome": "HTTP 500"}]
         batch = batches.create(session, world.agency_id, f"{MARK} import")

@@ -33,7 +33,7 @@ def webhook(admin, receiver):
 
 def announce(agency_id):
     with transaction() as session:
-        events.announce(session, agency_id, EventType.EXPORT_READY, export_id=1)
+        events.publish(session, agency_id, EventType.EXPORT_READY, export_id=1)
 
 
 def try_now():

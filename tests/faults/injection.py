@@ -200,7 +200,9 @@ def _outage(wave, pid, server=None):
     leases = 0.3 if wave.number % 2 else 1.25
     ends = time.monotonic() + leases * settings().lease_seconds
     if server:
-        wait_for(lambda: any(server in _down(machine) for machine in wave.rig.machines), what=f"/healthz to name {server}")
+        wait_for(
+            lambda: any(server in _down(machine) for machine in wave.rig.machines), what=f"/healthz to name {server}"
+        )
     time.sleep(max(ends - time.monotonic(), 0))
 
 

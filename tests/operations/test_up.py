@@ -13,8 +13,8 @@ from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError, ProgrammingError
 
 from slapline.local import StartError
-from slapline.local.instance import lasting_secrets
-from slapline.local.process import LOG_LIMIT, Process
+from slapline.local.instance import load_secrets
+from slapline.local.process import MAX_LOG_BYTES, Process
 from slapline.local.servers import answers_ok, free_port
 from slapline.store import objects
 from slapline.store.database import transaction
@@ -84,8 +84,8 @@ def test_the_application_does_not_connect_as_the_owner_of_the_audit_log(live_sto
 
 def test_the_secrets_of_an_earlier_release_are_kept_and_completed(tmp_path):
     (tmp_path / "secrets.json").write_text('{"database_url": "old"}')
-    first = lasting_secrets(tmp_path)
-    assert (first["database_url"], len(first), lasting_secrets(tmp_path)) == ("old", 5, first)
+    first = load_secrets(tmp_path)
+    assert (first["database_url"], len(first), load_secrets(tmp_path)) == ("old", 5, first)
 
 
 def test_a_deleted_object_leaves_the_disk(live_store):
@@ -142,13 +142,13 @@ def test_an_outside_server_that_is_down_is_named_without_its_password(servers, t
 def test_a_database_whose_secrets_are_lost_gets_no_new_ones(tmp_path):
     (tmp_path / "postgres").mkdir()
     with pytest.raises(StartError, match=r"secrets\.json is missing"):
-        lasting_secrets(tmp_path)
+        load_secrets(tmp_path)
 
 
 def test_a_log_is_trimmed_even_when_its_copy_cannot_be_written(tmp_path):
     log = tmp_path / "web.log"
     with log.open("wb") as file:
-        file.truncate(LOG_LIMIT + 1)
+        file.truncate(MAX_LOG_BYTES + 1)
     (tmp_path / "web.log.1").mkdir()
     Process("web", [], log).trim_log()
     assert log.stat().st_size == 0

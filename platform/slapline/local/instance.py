@@ -14,13 +14,13 @@ from dotenv import set_key
 from slapline.local import StartError
 from slapline.settings import instance_file, settings
 
-# "database_url" is the password of the role that owns the database.
+# The names in secrets.json. Each "..._url" holds the password in that URL; the database's is that of its owner.
 _SECRETS = ("database_url", "database_application", "redis_url", "s3_url", "secret_key")
 
 
 @contextmanager
-def claim(data: Path) -> Iterator[None]:
-    """Keeps a second `slapline up` out of the folder."""
+def lock_folder(data: Path) -> Iterator[None]:
+    """Make the data folder, and keep a second `slapline up` out of it."""
     try:
         for folder in (data, data / "logs"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -39,8 +39,8 @@ def claim(data: Path) -> Iterator[None]:
             instance_file().unlink(missing_ok=True)
 
 
-def lasting_secrets(data: Path) -> dict[str, str]:
-    """The instance's passwords and its cookie key. Each is made by the first start that needs it."""
+def load_secrets(data: Path) -> dict[str, str]:
+    """The instance's passwords and its secret key. Each is made by the first start that needs it."""
     path = data / "secrets.json"
     if not path.exists() and (data / "postgres").exists():
         raise StartError(f"{path} is missing, and the database beside it opens only with the password in it.")

@@ -16,17 +16,20 @@ from slapline.local import StartError
 from slapline.local.programs import as_user
 
 PR_SET_PDEATHSIG = 1
-LOG_LIMIT = 50 * 2**20
+MAX_LOG_BYTES = 50 * 2**20
 
 _prctl = ctypes.CDLL(None).prctl
 
 
 def end_with_parent() -> None:
+    """Have Linux kill this process when the thread that started it ends."""
     _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 @dataclass
 class Process:
+    """How to start a program, and the running program once it has been started."""
+
     name: str
     command: Sequence[str | Path]
     log: Path
@@ -35,8 +38,8 @@ class Process:
     user: pwd.struct_passwd | None = None
     answers: Callable[[], bool] = lambda: True
     """Whether it is ready for work."""
-    tidy: Callable[[], None] = lambda: None
-    """The supervisor calls it several times a second."""
+    housekeeping: Callable[[], None] = lambda: None
+    """What the supervisor does for it, several times a second."""
     niceness: int = 0
     stop_signal: signal.Signals = signal.SIGTERM
     _child: subprocess.Popen[bytes] | None = field(default=None, init=False, repr=False)
@@ -85,7 +88,7 @@ class Process:
 
     def trim_log(self) -> None:
         """Move a log that has grown too large to NAME.log.1. The child appends, so it need not reopen the file."""
-        if self.log.exists() and self.log.stat().st_size > LOG_LIMIT:
+        if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
             with contextlib.suppress(OSError):  # A full disk must not end the supervisor, and all with it.
                 shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
             os.truncate(self.log, 0)

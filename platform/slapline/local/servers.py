@@ -149,13 +149,13 @@ def minio_server(data: Path, password: str) -> Server:
         },
         cwd=folder,
         answers=lambda: answers_ok(f"http://{address}/minio/health/cluster"),
-        tidy=lambda: _empty_trash(folder / "objects/.minio.sys/tmp/.trash"),
+        housekeeping=lambda: _empty_trash(folder / "objects/.minio.sys/tmp/.trash"),
     )
     return Server(process, f"http://{ACCOUNT}:{password}@{address}/slapline")
 
 
 def _empty_trash(trash: Path) -> None:
-    """MinIO moves a deleted object here, and would keep it for up to five minutes after its deletion is done."""
+    """Remove deleted objects from MinIO's trash folder, where it would keep them for up to five minutes."""
     with suppress(OSError), os.scandir(trash) as entries:
         for entry in islice(entries, _TRASH_AT_A_TIME):
             if entry.is_dir():

@@ -25,7 +25,7 @@ class Supervisor:
         for process in self._processes:
             if process.running:
                 process.trim_log()
-                process.tidy()
+                process.housekeeping()
             elif process.name not in self._restart_at:
                 self._plan_restart(process, now)
             elif now >= self._restart_at[process.name]:
@@ -34,7 +34,7 @@ class Supervisor:
                 process.start()
 
     def _plan_restart(self, process: Process, now: float) -> None:
-        """A process that keeps ending waits twice as long each time."""
+        """Set the time of the next start. A process that keeps ending waits twice as long each time."""
         name = process.name
         process.kill()
         if name in self._pauses and now - self._started_at[name] <= STEADY_SECONDS:

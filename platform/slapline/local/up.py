@@ -29,20 +29,21 @@ SERVERS = {
 }
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Each holds its own copy of the model and of CUDA, which is 1 to 2 GB.
-_MOST_GPU_WORKERS = 4
+_MAX_GPU_WORKERS = 4
 # Whoever waits for an answer goes before batches, and batches go before training and evaluation.
 _BATCH_NICENESS = 5
 _LEARNING_NICENESS = 10
+_POLL_SECONDS = 0.2
 
 
 def run(host: str, port: int, segment_workers: int | None, say: Callable[[str], None]) -> None:
-    """Returns after Ctrl-C or SIGTERM, when every process has ended."""
+    """Run the platform until Ctrl-C or SIGTERM, and return when every process has ended."""
     data = data_dir()
     for number in STOP_SIGNALS:
         # Under nohup, SIGHUP is ignored and stays so.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    with suppress(KeyboardInterrupt), instance.claim(data), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), instance.lock_folder(data), ExitStack() as stack:
         if not servers.is_free(host, port):
             raise StartError(f"Cannot listen on port {port} of {host}. If it is in use, choose another with --port.")
         own_servers = _prepare_servers(data)
@@ -64,15 +65,15 @@ def run(host: str, port: int, segment_workers: int | None, say: Callable[[str], 
         # With no segment worker of its own, the platform is not healthy until one joins from elsewhere.
         while segment_workers and not servers.answers_ok(f"{url}/healthz"):
             supervisor.poll()
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)
         _greet(url, data, device, say)
         while True:
             supervisor.poll()
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)
 
 
 def _interrupt(number: int, frame: object) -> None:
-    """Only the first signal counts, so that a second cannot cut the shutdown short."""
+    """Begin the shutdown. Only the first signal counts, so that a second cannot cut it short."""
     for each in STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
     raise KeyboardInterrupt
@@ -80,23 +81,31 @@ def _interrupt(number: int, frame: object) -> None:
 
 def _prepare_servers(data: Path) -> list[Process]:
     """Publish the instance's settings, and return the servers to start: those whose URL the operator has not set."""
-    secrets = instance.lasting_secrets(data)
+    secrets = instance.load_secrets(data)
     variables = {name: value for name, value in os.environ.items() if name.startswith("SLAPLINE_") and value}
     variables.pop("SLAPLINE_TOKEN", None)
     variables.setdefault("SLAPLINE_SECRET_KEY", secrets["secret_key"])
     own_database = "SLAPLINE_DATABASE_URL" not in variables
     own = []
     for setting, make in SERVERS.items():
-        if (name := f"SLAPLINE_{setting.upper()}") not in variables:
+        name = f"SLAPLINE_{setting.upper()}"
+        if name not in variables:
             server = make(data, secrets[setting])
             variables[name] = server.url
             own.append(server.process)
     if own_database:
-        owner = variables["SLAPLINE_DATABASE_OWNER_URL"] = variables["SLAPLINE_DATABASE_URL"]
-        application = make_url(owner).set(username=servers.APPLICATION_ROLE, password=secrets["database_application"])
-        variables["SLAPLINE_DATABASE_URL"] = application.render_as_string(hide_password=False)
+        variables |= _database_urls(variables["SLAPLINE_DATABASE_URL"], secrets["database_application"])
     instance.publish(variables)
     return own
+
+
+def _database_urls(owner_url: str, application_password: str) -> dict[str, str]:
+    """The settings of the two roles: the owner's for migrations, and one that cannot alter the audit log."""
+    application = make_url(owner_url).set(username=servers.APPLICATION_ROLE, password=application_password)
+    return {
+        "SLAPLINE_DATABASE_OWNER_URL": owner_url,
+        "SLAPLINE_DATABASE_URL": application.render_as_string(hide_password=False),
+    }
 
 
 def _device() -> str:
@@ -108,10 +117,12 @@ def _device() -> str:
 
 def default_segment_workers(device: str) -> int:
     cores = len(os.sched_getaffinity(0))
-    return min(cores, _MOST_GPU_WORKERS) if device == "cuda" else cores
+    return min(cores, _MAX_GPU_WORKERS) if device == "cuda" else cores
 
 
 def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Process]:
+    """The web server, the scheduler and the workers."""
+
     def role(name: str, *arguments: str, niceness: int = 0) -> Process:
         command = [sys.executable, "-P", "-m", "slapline", *arguments]
         return Process(name, command, data / f"logs/{name}.log", niceness=niceness)

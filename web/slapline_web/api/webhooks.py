@@ -35,7 +35,7 @@ class TrySchema(Schema):
 
 class MessageSchema(Schema):
     id = fields.Integer()
-    webhook_id_header = fields.Function(sending.message_id, metadata={"type": "string"})
+    webhook_id_header = fields.Function(sending.public_id, metadata={"type": "string"})
     type = fields.Enum(EventType, by_value=True)
     data = fields.Dict()
     created_at = fields.DateTime()

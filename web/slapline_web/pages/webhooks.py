@@ -57,8 +57,8 @@ def show(webhook_id: int) -> ResponseReturnValue:
         "connections/webhook.html",
         webhook=webhook,
         page=asked_page(partial(webhooks.messages, db(), webhook)),
-        kept_days=webhooks.KEPT.days,
-        message_id=sending.message_id,
+        kept_days=webhooks.LOG_RETENTION.days,
+        message_id=sending.public_id,
         parse_time=datetime.fromisoformat,
     )
 

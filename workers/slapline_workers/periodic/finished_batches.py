@@ -1,4 +1,4 @@
-"""Stores that closed batches have finished."""
+"""Mark the closed batches that have all their outcomes as finished."""
 
 from slapline.services.ingest import finishing
 

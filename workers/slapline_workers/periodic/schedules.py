@@ -1,4 +1,4 @@
-"""Starts the retraining and re-scoring that is due."""
+"""Start the retraining and re-scoring that is due."""
 
 from slapline.services.learning import schedules
 

@@ -1,4 +1,4 @@
-"""Starts the scans of imported buckets and folders that are due."""
+"""Start the scans of imported buckets and folders that are due."""
 
 from slapline.services.transfers import sources
 

@@ -43,7 +43,7 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
 
 
 def _announce(session: Session, job: Job, state: JobState) -> None:
-    events.announce(session, None, EventType.TRAINING_FINISHED, run_id=training.of_job(session, job).id, state=state)
+    events.publish(session, None, EventType.TRAINING_FINISHED, run_id=training.of_job(session, job).id, state=state)
 
 
 def _train_and_register(lease: Lease, row: TrainingRun) -> None:

@@ -16,8 +16,8 @@ def run(lease: Lease) -> None:
         if message is None:
             return
         webhook = session.get_one(Webhook, message.webhook_id)
-        obstacle = sending.obstacle(session, webhook)
-    answer = obstacle or sending.send(webhook, message)
+        refusal = sending.check_sendable(session, webhook)
+    answer = refusal or sending.send(webhook, message)
     with lease.finish() as session:
         sending.record(session, message.id, answer)
 

@@ -32,6 +32,6 @@ def _finish(session: Session, batch_id: int) -> None:
     if state.finished:
         batch.finished_at = func.now()
         counts = {"ok": batch.ok, "review": batch.review, "failed": batch.failed, "missing": batch.missing}
-        events.announce(
+        events.publish(
             session, batch.agency_id, EventType.BATCH_FINISHED, batch_id=batch.id, phase=state.phase, **counts
         )

@@ -14,13 +14,14 @@ _SCHEMA = """
 
 
 class Journal:
-    """An object is `wanted` once this run's snapshot has named it. Others have been deleted since an earlier run."""
+    """The objects saved so far. Those that this run's snapshot names are `wanted`, and the others have been deleted."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._database = sqlite3.connect(path, timeout=0)
 
     def begin(self, public_keys: Sequence[str]) -> None:
+        """Lock the journal for this run. Refuses keys that differ from those of an interrupted run."""
         try:
             # The lock then lasts until `close`, which keeps a second backup out of the folder.
             self._database.executescript(f"PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; {_SCHEMA} COMMIT;")

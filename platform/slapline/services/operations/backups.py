@@ -53,7 +53,7 @@ def back_up(path: Path, on_object: OnObject = lambda: None, public_keys: Sequenc
     """Make a backup, or finish an interrupted one. That takes a new snapshot, but keeps the objects that it has."""
     folder = BackupFolder(path, public_keys=encryption.parse_public_keys(public_keys))
     encrypted_for = [str(key) for key in folder.public_keys]
-    _require_room(folder)
+    _require_usable(folder)
     revisions.require_current()
     path.mkdir(parents=True, exist_ok=True)
     path.chmod(0o700)
@@ -73,7 +73,7 @@ def back_up(path: Path, on_object: OnObject = lambda: None, public_keys: Sequenc
     return copied
 
 
-def _require_room(folder: BackupFolder) -> None:
+def _require_usable(folder: BackupFolder) -> None:
     if not folder.path.exists() or folder.journal.is_file():
         return
     if not folder.path.is_dir() or any(folder.path.iterdir()):
@@ -111,7 +111,7 @@ def _save_objects(folder: BackupFolder, journal: Journal, keys: Iterable[str], o
 
 
 def _save(folder: BackupFolder, key: str, earlier_digest: str | None) -> str | None:
-    """The digest of the object's file, or None if the bucket lacks the object."""
+    """Save an object, and return its file's digest, or None if the bucket lacks the object."""
     # No key is ever written twice, so what an interrupted run saved is still right, unless a crash spoiled it.
     with suppress(FileNotFoundError):
         if earlier_digest and folder.is_intact(earlier_digest):
@@ -148,7 +148,7 @@ def _write_header(folder: BackupFolder, header: Header) -> None:
 def restore(path: Path, on_object: OnObject = lambda: None, key_file: Path | None = None) -> Copied:
     """Fill a new instance. The rows come last and in one transaction, so a restore that fails can be run again."""
     header = _read_header(BackupFolder(path))
-    folder = _unlocked(path, header, key_file)
+    folder = _with_secret_keys(path, header, key_file)
     with owner_transaction() as session:
         if revisions.stored(session.connection()):
             _require_empty(session)
@@ -181,7 +181,7 @@ def _read_header(folder: BackupFolder) -> Header:
     raise InputError("later_release", f"A later release made {folder.path}. Upgrade Slapline first.")
 
 
-def _unlocked(path: Path, header: Header, key_file: Path | None) -> BackupFolder:
+def _with_secret_keys(path: Path, header: Header, key_file: Path | None) -> BackupFolder:
     if not header.public_keys:
         return BackupFolder(path)
     wanted = " or ".join(header.public_keys)
@@ -194,7 +194,7 @@ def _unlocked(path: Path, header: Header, key_file: Path | None) -> BackupFolder
 
 
 def _require_empty(session: Session) -> None:
-    """A new instance has a first admin, who has no password yet."""
+    """Refuse an instance that is in use. A user without a password does not count, since `up` makes one."""
     used = or_(exists(select(Batch.id)), exists(select(Token.id)), exists().where(User.password_hash.is_not(None)))
     if session.scalar(select(used)):
         raise InputError("not_empty", "This instance has batches, tokens or users. Restore into a new one.")
@@ -215,7 +215,7 @@ def _upload_objects(folder: BackupFolder, on_object: OnObject) -> Copied:
 
 
 def _pages(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """A thread pool's `map` would otherwise queue millions of items at once."""
+    """The items in lists, since a thread pool's `map` would queue millions of them at once."""
     rest = iter(items)
     while page := list(islice(rest, _PAGE)):
         yield page

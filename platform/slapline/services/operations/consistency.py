@@ -57,6 +57,7 @@ def _load_listing(session: Session) -> None:
 
 
 def _in_bucket(key: str) -> bool:
+    """Whether the bucket has an object of this key now."""
     return any(entry.key == key for entry in objects.listing(key))
 
 
@@ -66,6 +67,7 @@ def _pack_of(key: SQLColumnExpression[str | None]) -> ColumnElement[str]:
 
 
 def _is_stored(key: str) -> bool:
+    """Whether the key's bytes are in the bucket now, in an object of their own or in a pack."""
     # A pack is asked for first, since its members get their own objects before it goes.
     member = packs.member_of(key)
     return (member is not None and _in_bucket(member.pack)) or _in_bucket(key)

@@ -122,7 +122,7 @@ def overview(session: Session, agency_id: int | None) -> Overview:
     """The dashboard's figures for one agency, or with None for the whole platform."""
     workers = fleet.live_workers(session)
     queues, waits = _queues(session, agency_id, workers)
-    own = _of(Job.agency_id, agency_id)
+    own = _of_agency(Job.agency_id, agency_id)
     segmented = select(func.sum(Job.size)).where(
         own, Job.finished_at > func.now() - _RATE_WINDOW, Job.kind == "segment", Job.state == JobState.DONE
     )
@@ -145,16 +145,18 @@ def overview(session: Session, agency_id: int | None) -> Overview:
     )
 
 
-def _of(column: InstrumentedAttribute[int], agency_id: int | None) -> ColumnElement[bool]:
+def _of_agency(column: InstrumentedAttribute[int], agency_id: int | None) -> ColumnElement[bool]:
+    """The condition on one agency's rows, or with None on all."""
     return true() if agency_id is None else column == agency_id
 
 
 def _queues(session: Session, agency_id: int | None, workers: Sequence[Worker]) -> tuple[list[QueueLoad], list[Wait]]:
     loads = {queue: QueueLoad(queue, sum(queue in worker.queues for worker in workers)) for queue in Queue}
-    own = _of(Job.agency_id, agency_id)
+    own = _of_agency(Job.agency_id, agency_id)
     running = select(Job.queue, func.count()).where(own, Job.lease.is_not(None)).group_by(Job.queue)
     for queue, count in session.execute(running):
         loads[queue].running = count
+    # Jobs that wait for the same cause make one line, for which the first of them is asked.
     alike = (
         select(func.min(Job.id).label("first"), func.count().label("jobs"))
         .where(own, Job.state == JobState.QUEUED)
@@ -172,7 +174,7 @@ def _queues(session: Session, agency_id: int | None, workers: Sequence[Worker]) 
 
 def _paused(session: Session, agency_id: int | None) -> list[Wait]:
     paused = select(Batch.id).where(
-        _of(Batch.agency_id, agency_id), Batch.state == BatchState.PAUSED, Batch.pending > 0
+        _of_agency(Batch.agency_id, agency_id), Batch.state == BatchState.PAUSED, Batch.pending > 0
     )
     held = select(Job.kind, func.count(), func.min(Job.created_at), Job.batch_id).group_by(Job.batch_id, Job.kind)
     held = held.where(Job.batch_id.in_(session.scalars(paused).all()), Job.state == JobState.PAUSED)
@@ -186,7 +188,7 @@ def _history(session: Session, agency_id: int | None) -> tuple[list[Period], lis
     hours = _periods(this_hour, timedelta(hours=1), HOURS)
     days = _periods(this_hour.replace(hour=0), timedelta(days=1), DAYS)
     found = select(HourlyTally.hour, HourlyTally.status, func.sum(HourlyTally.slaps))
-    found = found.where(_of(HourlyTally.agency_id, agency_id), HourlyTally.hour >= min(days))
+    found = found.where(_of_agency(HourlyTally.agency_id, agency_id), HourlyTally.hour >= min(days))
     for start, status, count in session.execute(found.group_by(HourlyTally.hour, HourlyTally.status)):
         for period in filter(None, (hours.get(start), days.get(start.replace(hour=0)))):
             setattr(period, status, getattr(period, status) + int(count))
@@ -201,20 +203,25 @@ def _periods(latest: datetime, length: timedelta, count: int) -> dict[datetime, 
 def _reasons(session: Session, agency_id: int | None) -> dict[Status, Counter[str]]:
     counts: dict[Status, Counter[str]] = {status: Counter() for status in Status}
     found = select(ReasonTally.status, ReasonTally.code, func.sum(ReasonTally.slaps)).join(Batch)
-    found = found.where(_of(Batch.agency_id, agency_id), ReasonTally.slaps > 0)
+    found = found.where(_of_agency(Batch.agency_id, agency_id), ReasonTally.slaps > 0)
     for status, code, count in session.execute(found.group_by(ReasonTally.status, ReasonTally.code)):
         counts[status][code] = int(count)
     return counts
 
 
 def _usage(session: Session, agency_id: int | None) -> list[AgencyUsage]:
-    counters = (Batch.pending, Batch.ok, Batch.review, Batch.failed)
+    slaps = (Batch.pending, Batch.ok, Batch.review, Batch.failed)
     sizes = (Batch.upload_bytes, Batch.original_bytes, Batch.crop_bytes)
+    totals = [func.sum(column).label(column.key) for column in (*slaps, *sizes)]
     exported = select(func.sum(ExportPart.size)).join(Export).where(Export.agency_id == Agency.id).scalar_subquery()
     quota = func.coalesce(Agency.quota_bytes, settings().quota_bytes)
-    found = select(Agency.id, Agency.name, *map(func.sum, (*counters, *sizes)), exported, quota).outerjoin(Batch)
-    rows = session.execute(found.where(_of(Agency.id, agency_id)).group_by(Agency.id).order_by(Agency.name))
-    return [AgencyUsage(number, name, *(int(value or 0) for value in values)) for number, name, *values in rows]
+    totals += [exported.label("export_bytes"), quota.label("quota_bytes")]
+    found = select(Agency.id, Agency.name, *totals).outerjoin(Batch)
+    rows = session.execute(found.where(_of_agency(Agency.id, agency_id)).group_by(Agency.id).order_by(Agency.name))
+    return [
+        AgencyUsage(row.id, row.name, **{total.name: int(getattr(row, total.name) or 0) for total in totals})
+        for row in rows
+    ]
 
 
 def _platform(session: Session, live: Sequence[Worker]) -> Platform:

@@ -112,7 +112,7 @@ def _save(caller: Caller, slap_id: int, revision: int, answer: Callable[[StoredS
             review.release(session, caller, slap_id)
             audit.record(session, audit.Action.CORRECTION, caller, target=f"slap:{slap_id}", verdict=correction.verdict)
             reviewed = {"batch_id": row.batch_id, "slap_id": slap_id}
-            events.announce(session, row.agency_id, EventType.REVIEW_FINISHED, **reviewed, verdict=correction.verdict)
+            events.publish(session, row.agency_id, EventType.REVIEW_FINISHED, **reviewed, verdict=correction.verdict)
     return correction
 
 

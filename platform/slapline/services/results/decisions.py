@@ -52,7 +52,7 @@ def decide(session: Session, caller: Caller, tenprint_id: int, revision: int, or
     session.flush()
     due_checks.request(session, batch, [tenprint_id])
     audit.record(session, audit.Action.CORRECTION, caller, target=f"tenprint:{tenprint_id}", decision=decision.id)
-    events.announce(session, batch.agency_id, EventType.REVIEW_FINISHED, batch_id=batch.id, tenprint_id=tenprint_id)
+    events.publish(session, batch.agency_id, EventType.REVIEW_FINISHED, batch_id=batch.id, tenprint_id=tenprint_id)
     return decision
 
 

@@ -101,7 +101,7 @@ def add_part(session: Session, part: ExportPart, resume_after: int | None) -> bo
     if resume_after is None:
         export.finished_at, export.job = func.now(), None
         ready = {"export_id": export.id, "batch_id": export.batch_id, "parts": part.number}
-        events.announce(session, export.agency_id, EventType.EXPORT_READY, **ready)
+        events.publish(session, export.agency_id, EventType.EXPORT_READY, **ready)
     else:
         export.last_slap_id = resume_after
         _queue_part(session, export)

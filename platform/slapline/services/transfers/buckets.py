@@ -38,6 +38,7 @@ class Bucket:
 
 
 def parse(address: str, access_key: str, secret_key: str, region: str | None = None) -> Bucket:
+    """The bucket that an admin has typed. Raises `InputError` on a malformed value."""
     parts = _ADDRESS.fullmatch(address.strip())
     if parts is None or len(address) > hosts.LONGEST_URL or not address.isprintable():
         raise InputError("bad_bucket", "Write the address as https://host/bucket or https://host/bucket/prefix.")
@@ -60,24 +61,25 @@ def from_stored(stored: dict[str, Any]) -> Bucket:
 
 
 def connect(session: Session, bucket: Bucket) -> "OpenBucket":
-    """Makes no request yet. Raises `InputError` unless the bucket's host is allowed."""
+    """Open a bucket, with no request yet. Raises `InputError` unless the bucket's host is allowed."""
     hosts.require_allowed(session, bucket.endpoint)
     try:
-        return OpenBucket(
-            bucket, s3.connect_with_keys(bucket.endpoint, bucket.access_key, bucket.secret_key, bucket.region)
-        )
+        client = s3.connect_with_keys(bucket.endpoint, bucket.access_key, bucket.secret_key, bucket.region)
     except ValueError as error:
         raise InputError("bad_bucket", f"The bucket's address cannot be used: {error}.") from error
+    return OpenBucket(bucket, client)
 
 
 @dataclass(frozen=True, slots=True)
 class OpenBucket:
+    """A bucket as a `Place`, which can also be written to."""
+
     bucket: Bucket
     client: Minio
 
     def entries(self, after: str = "") -> Iterator[Entry]:
         prefix = self.bucket.prefix
-        with _explained():
+        with _translated_errors():
             start = prefix + after if after else None
             for found in self.client.list_objects(self.bucket.name, prefix, recursive=True, start_after=start):
                 name = str(found.object_name).removeprefix(prefix)
@@ -88,8 +90,9 @@ class OpenBucket:
     def read(self, entry: Entry, start: int, length: int) -> bytes:
         if length == 0:
             return b""
-        key, unchanged = self.bucket.prefix + entry.key, f'"{entry.version}"'
-        with _explained():
+        key = self.bucket.prefix + entry.key
+        unchanged = f'"{entry.version}"'
+        with _translated_errors():
             try:
                 response = self.client.get_object(self.bucket.name, key, start, length, {"If-Match": unchanged})
             except S3Error as error:
@@ -106,14 +109,14 @@ class OpenBucket:
         return data
 
     def write(self, name: str, file: IO[bytes], size: int) -> None:
-        with _explained():
+        with _translated_errors():
             key = self.bucket.prefix + name
             self.client.put_object(self.bucket.name, key, cast(BinaryIO, file), size, part_size=_PART_BYTES)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Says what went wrong in our own words, since a server's message may quote a key."""
+def _translated_errors() -> Iterator[None]:
+    """Turn the client's errors into `PlaceUnavailable`. The words are our own, since a server's may quote a key."""
     try:
         yield
     except InputError:

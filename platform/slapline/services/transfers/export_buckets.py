@@ -19,13 +19,13 @@ TEST_OBJECT = "slapline-test"
 
 
 def address(session: Session, agency_id: int) -> str | None:
-    """That of the agency's bucket, if it has named one."""
+    """The address of the agency's bucket, if it has named one."""
     row = session.get(ExportBucket, agency_id)
     return Bucket(**row.bucket).address if row else None
 
 
 def save(session: Session, caller: Caller, bucket: Bucket) -> Bucket:
-    """An empty object is written first, so that wrong keys are refused at once."""
+    """Set the agency's bucket. An empty object is written first, so that wrong keys are refused at once."""
     buckets.connect(session, bucket).write(TEST_OBJECT, io.BytesIO(), 0)
     session.merge(ExportBucket(agency_id=caller.agency_id, bucket=buckets.to_stored(bucket)))
     audit.record_account(session, caller, caller.agency_id, "export bucket", "set", address=bucket.address)

@@ -15,12 +15,13 @@ from slapline.settings import settings
 
 
 def allowed(agency_id: int) -> list[Path]:
+    """The folders that `SLAPLINE_IMPORT_FOLDERS` gives the agency."""
     pairs = [pair.partition("=") for pair in settings().import_folders.split(",")]
     return [Path(folder) for owner, _, folder in pairs if owner == str(agency_id)]
 
 
 def parse(agency_id: int, text: str) -> Path:
-    """Judges the path alone, since a web server need not have the folder."""
+    """The path of an allowed folder. The disk is not looked at, since a web server need not have the folder."""
     path = Path(os.path.normpath(text.strip()))
     if not text.isprintable() or not any(path.is_relative_to(root) for root in allowed(agency_id)):
         raise InputError("folder_not_allowed", "The operator has not allowed this folder for your agency.")
@@ -28,7 +29,7 @@ def parse(agency_id: int, text: str) -> Path:
 
 
 def connect(agency_id: int, text: str) -> "OpenFolder":
-    """Raises `InputError` unless the folder is allowed, also once its links have been followed."""
+    """Open a folder. Raises `InputError` unless it is allowed, also once its links have been followed."""
     path = parse(agency_id, text).resolve()
     if not any(path.is_relative_to(root.resolve()) for root in allowed(agency_id)):
         raise InputError("folder_not_allowed", "The folder is a link that leads out of the allowed ones.")
@@ -37,7 +38,7 @@ def connect(agency_id: int, text: str) -> "OpenFolder":
 
 @dataclass(frozen=True, slots=True)
 class OpenFolder:
-    """No link in it is followed. An entry's key is percent-encoded, since a name may be any bytes."""
+    """A folder as a `Place`. No link in it is followed. Keys are percent-encoded, since a name may be any bytes."""
 
     root: Path
 
@@ -52,7 +53,8 @@ class OpenFolder:
             named = sorted((quote_from_bytes(os.fsencode(child.name)), child) for child in children)
         for name, child in named:
             parts = (*folder, name)
-            if parts < after[: len(parts)] or parts == after or is_system_file(child.name):
+            was_listed = parts < after[: len(parts)] or parts == after
+            if was_listed or is_system_file(child.name):
                 continue
             try:
                 status = child.stat(follow_symlinks=False)
@@ -61,7 +63,8 @@ class OpenFolder:
             if stat.S_ISDIR(status.st_mode) and os.access(child, os.R_OK | os.X_OK):
                 yield from self._walk(parts, after)
             else:
-                key, changed = "/".join(parts), datetime.fromtimestamp(status.st_ctime, UTC)
+                key = "/".join(parts)
+                changed = datetime.fromtimestamp(status.st_ctime, UTC)
                 yield Entry(_decoded(key), key, status.st_size, _version(status), changed)
 
     def read(self, entry: Entry, start: int, length: int) -> bytes:

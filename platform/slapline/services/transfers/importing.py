@@ -1,6 +1,6 @@
 """A worker's turn at an import: it copies the next new files of a bucket or a folder into the batch.
 
-A scan goes through the files in order and stores its place, so any worker can go on. Manifests are taken in a second
+A scan goes through the files in order and stores its place, so any worker can go on. Manifests are imported in a second
 round, so that each is judged with all the files that it may describe.
 """
 
@@ -8,7 +8,7 @@ import io
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import groupby, islice
 
 from sqlalchemy import select, update
 from sqlalchemy.dialects.postgresql import insert
@@ -31,7 +31,7 @@ from slapline.store.tables.transfers import ImportedFile, Source
 TURN_SECONDS = 2.0
 SCAN_INTERVAL = timedelta(minutes=1)
 SETTLING_TIME = timedelta(seconds=10)
-"""A watched file is taken once it has not changed for so long, since it may still be being written."""
+"""A watched file is imported once it has not changed for this long, since it may still be being written."""
 LONGEST_WAIT_SECONDS = 60
 """The wait for a source that cannot be used doubles with each try, up to this."""
 _LISTED_AT_ONCE = 1000
@@ -60,60 +60,70 @@ def take_turn(lease: Lease) -> None:
 
 
 class _Turn:
+    """One job's share of a scan."""
+
     def __init__(self, lease: Lease, source: Source, place: Place) -> None:
-        self._lease, self._source, self._place = lease, source, place
+        self._lease = lease
+        self._source = source
+        self._place = place
         self._ends = time.monotonic() + TURN_SECONDS
 
     def scan(self) -> None:
+        """Go on to the end of the round, and finish the job. Raises `_TurnOver` if the time is up first."""
         entries = self._place.entries(self._source.done_until)
         while page := list(islice(entries, _LISTED_AT_ONCE)):
-            self._copy(self._wanted(page))
+            self._copy(self._new_entries(page))
             with self._lease.transaction() as session:
-                self._advance(session, done_until=page[-1].key)
+                self._save_progress(session, done_until=page[-1].key)
             if len(page) == _LISTED_AT_ONCE:
-                self._check_time()
+                self._end_turn_if_due()
         with self._lease.finish() as session:
             _end_round(session, session.get_one(Source, self._source.id))
 
-    def _check_time(self) -> None:
+    def _end_turn_if_due(self) -> None:
         self._lease.check()
         if time.monotonic() > self._ends:
             raise _TurnOver
 
-    def _advance(self, session: Session, **columns: object) -> None:
+    def _save_progress(self, session: Session, **columns: object) -> None:
+        """Update the source's row. A job that gets on is not stuck, so its earlier failures are forgotten."""
         session.execute(update(Source).where(Source.id == self._source.id).values(**columns))
         self._lease.reset_failures(session)
 
-    def _wanted(self, page: Sequence[Entry]) -> list[Entry]:
+    def _new_entries(self, page: Sequence[Entry]) -> list[Entry]:
         """The entries that are new, and that belong to this round."""
         source = self._source
         known = select(ImportedFile.digest).where(ImportedFile.source_id == source.id)
         with self._lease.transaction() as session:
-            taken = set(session.scalars(known.where(ImportedFile.digest.in_([entry.digest for entry in page]))))
-            new = [entry for entry in page if entry.digest not in taken and self._has_settled(entry)]
+            imported = set(session.scalars(known.where(ImportedFile.digest.in_([entry.digest for entry in page]))))
+            new = [entry for entry in page if entry.digest not in imported and self._is_settled(entry)]
             if any(is_manifest(entry.name) for entry in new):
-                self._advance(session, has_new_manifests=True)
+                self._save_progress(session, has_new_manifests=True)
         return [entry for entry in new if is_manifest(entry.name) == source.in_manifest_round]
 
-    def _has_settled(self, entry: Entry) -> bool:
+    def _is_settled(self, entry: Entry) -> bool:
         return not self._source.watched or entry.modified < datetime.now(UTC) - SETTLING_TIME
 
     def _copy(self, entries: Sequence[Entry]) -> None:
-        """Small files share their transactions, and a large one is copied in pieces."""
+        """Copy the files in order: small ones in groups, and each large one by itself."""
+        for are_large, run in groupby(entries, key=lambda entry: entry.size > uploads.PIECE_BYTES):
+            if are_large:
+                for entry in run:
+                    self._copy_large(entry)
+                    self._end_turn_if_due()
+            else:
+                self._copy_small(list(run))
+
+    def _copy_small(self, entries: Sequence[Entry]) -> None:
         group: list[Entry] = []
         files: list[InputFile] = []
         for entry in entries:
-            is_large = entry.size > uploads.PIECE_BYTES
-            if not is_large:
-                group.append(entry)
-                files.append(self._read_small(entry))
-            if group and (is_large or entry is entries[-1] or uploads.is_full(files)):
+            group.append(entry)
+            files.append(self._read_small(entry))
+            if entry is entries[-1] or uploads.is_full(files):
                 self._admit(group, files)
                 group, files = [], []
-                self._check_time()
-            if is_large:
-                self._copy_large(entry)
-                self._check_time()
+                self._end_turn_if_due()
 
     def _read_small(self, entry: Entry) -> InputFile:
         try:
@@ -122,39 +132,40 @@ class _Turn:
             return InputFile(clean_name(entry.name), error=error.reason)
 
     def _admit(self, entries: Sequence[Entry], files: Sequence[InputFile]) -> None:
+        """Add the files to the batch, in the transaction that marks them as imported."""
         with self._lease.staging() as staged:
             delivery = intake.prepare(staged, self._source.batch, files)
             with self._lease.transaction() as session:
                 intake.record(session, delivery)
-                self._note_taken(session, entries)
+                self._mark_imported(session, entries)
 
-    def _note_taken(self, session: Session, entries: Sequence[Entry]) -> None:
+    def _mark_imported(self, session: Session, entries: Sequence[Entry]) -> None:
         source = self._source
         rows = [{"source_id": source.id, "digest": entry.digest} for entry in entries]
         session.execute(insert(ImportedFile).values(rows).on_conflict_do_nothing())
-        self._advance(session, done_until=entries[-1].key)
+        self._save_progress(session, done_until=entries[-1].key)
         sent = {"files": len(entries), "bytes": sum(entry.size for entry in entries)}
         target = f"batch:{source.batch_id}"
         audit.record(session, audit.Action.UPLOAD, _ACTOR, agency_id=source.agency_id, target=target, **sent)
 
     def _copy_large(self, entry: Entry) -> None:
+        """Copy a file as a resumable upload, so that a later turn can go on with it."""
         upload = None
         try:
             upload = self._upload_for(entry)
             while upload.received < upload.size:
-                piece = self._place.read(
-                    entry, upload.received, min(uploads.PIECE_BYTES, upload.size - upload.received)
-                )
+                length = min(uploads.PIECE_BYTES, upload.size - upload.received)
+                piece = self._place.read(entry, upload.received, length)
                 upload.received = uploads.append(upload, upload.received, io.BytesIO(piece))
                 if upload.received < upload.size:
-                    self._check_time()
+                    self._end_turn_if_due()
         except (EntryUnreadable, TooLargeError) as error:
             if upload:
                 uploads.abort(upload)
             self._admit([entry], [InputFile(clean_name(entry.name), error=error.reason)])
             return
         with self._lease.transaction() as session:
-            self._note_taken(session, [entry])
+            self._mark_imported(session, [entry])
 
     def _upload_for(self, entry: Entry) -> Upload:
         """The upload that an earlier turn began for this version of the file, or a new one."""
@@ -167,7 +178,7 @@ class _Turn:
             uploads.abort(earlier)
         upload = uploads.create(source.batch, entry.name, entry.size)
         with self._lease.transaction() as session:
-            self._advance(session, upload_id=upload.id, upload_version=entry.digest)
+            self._save_progress(session, upload_id=upload.id, upload_version=entry.digest)
         return upload
 
 

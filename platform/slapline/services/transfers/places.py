@@ -11,10 +11,12 @@ from slapline.results import InputError
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A file as a bucket or a folder lists it."""
+
     name: str
     """Its path below the prefix or the folder."""
     key: str
-    """The same in the place's own spelling, which is text that Postgres can store."""
+    """The name in a form that Postgres can store, and that `Place.entries` can go on from."""
     size: int
     version: str
     """Changes whenever the file does."""
@@ -22,6 +24,7 @@ class Entry:
 
     @property
     def digest(self) -> str:
+        """Identifies this version of this file, so that no scan imports it twice."""
         return hashlib.sha256(f"{self.version}/{self.key}".encode()).hexdigest()[:32]
 
 
@@ -40,7 +43,10 @@ class EntryUnreadable(InputError):
 
 
 class Place(Protocol):
+    """A bucket or a folder that is open for reading."""
+
     def entries(self, after: str = "") -> Iterator[Entry]:
         """The files that follow the key `after`, always in the same order."""
 
-    def read(self, entry: Entry, start: int, length: int) -> bytes: ...
+    def read(self, entry: Entry, start: int, length: int) -> bytes:
+        """A range of a file's bytes. Raises `EntryUnreadable` if the file has changed since it was listed."""

@@ -25,9 +25,8 @@ TASK = "import_source"
 def add_bucket(session: Session, caller: Caller, bucket: Bucket, name: str, *, watched: bool) -> Source:
     """Start an import into a new batch. The bucket is listed first, so that wrong keys are refused at once."""
     next(buckets.connect(session, bucket).entries(), None)
-    return _add(
-        session, caller, Source(address=bucket.address, bucket=buckets.to_stored(bucket), watched=watched), name
-    )
+    source = Source(address=bucket.address, bucket=buckets.to_stored(bucket), watched=watched)
+    return _add(session, caller, source, name)
 
 
 def add_folder(session: Session, caller: Caller, folder: str, name: str, *, watched: bool) -> Source:
@@ -71,12 +70,13 @@ def stop(session: Session, caller: Caller, source_id: int) -> Source:
 def end(session: Session, source: Source) -> None:
     """Close the source's batch, and forget its keys."""
     batches.close(session, source.batch)
-    source.ended_at, source.bucket = source.batch.closed_at, None
+    source.ended_at = source.batch.closed_at
+    source.bucket = None
     session.execute(delete(ImportedFile).where(ImportedFile.source_id == source.id))
 
 
 def connect(session: Session, source: Source) -> Place:
-    """Raises `InputError` if its host or its folder is no longer allowed."""
+    """Open the source's bucket or folder. Raises `InputError` if its host or its folder is no longer allowed."""
     if source.bucket:
         return buckets.connect(session, buckets.from_stored(source.bucket))
     return folders.connect(source.agency_id, source.address)
@@ -98,6 +98,7 @@ def start_due() -> None:
     with transaction() as session:
         batch_ids = [source.batch_id for source in session.scalars(due)]
     for batch_id in batch_ids:
+        # Each is looked at again under its batch's lock, since a worker may have queued a turn meanwhile.
         with transaction() as session:
             session.execute(select(Batch.id).where(Batch.id == batch_id).with_for_update(key_share=True))
             if source := session.scalar(due.where(Batch.id == batch_id)):
@@ -105,6 +106,6 @@ def start_due() -> None:
 
 
 def _audit(session: Session, caller: Caller, source: Source, did: str) -> None:
-    """The address is left out, since a path may name a person."""
+    """Record a change in the audit log. The address is left out, since a path may name a person."""
     detail = {"batch": source.batch_id, "watched": source.watched}
     audit.record_account(session, caller, source.agency_id, f"source:{source.id}", did, **detail)

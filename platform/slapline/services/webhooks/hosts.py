@@ -32,7 +32,7 @@ def origin_of(url: str) -> str:
 
 
 def require_allowed(session: Session, url: str) -> None:
-    """Call it when an address is saved, and again before each use, since a host can be taken off the list."""
+    """Raise `InputError` unless the host is allowed. Call it before each use, since the list can change."""
     origin = origin_of(url)
     if not session.scalar(select(exists().where(AllowedHost.origin == origin))):
         raise InputError("host_not_allowed", f"{origin} is not an allowed host. A platform admin can allow it.")

@@ -22,8 +22,8 @@ RETRY_DELAYS = (
     *(timedelta(hours=hours) for hours in (2, 5, 10, 14, 20, 24)),
 )
 """The wait after each failed try. The last try comes after about three days."""
-_REST_AFTER_TIMEOUT = timedelta(minutes=1)
-"""A receiver that hangs is left alone for so long, or its many messages would keep a worker from all else."""
+_PAUSE_AFTER_TIMEOUT = timedelta(minutes=1)
+"""How long nothing is sent to a receiver that has hung. Its many messages would otherwise tie up the workers."""
 _TRIES_LOGGED = 20
 
 
@@ -37,30 +37,32 @@ class Answer:
     timed_out: bool = False
 
 
-def obstacle(session: Session, webhook: Webhook) -> Answer | None:
-    """Why no connection may be made now."""
+def check_sendable(session: Session, webhook: Webhook) -> Answer | None:
+    """None if a message may be sent now, and otherwise the failed try that says why not."""
     try:
         hosts.require_allowed(session, webhook.url)
         encrypted.decrypt(webhook.encrypted_secret)
     except InputError as error:
         return Answer(f"Not sent: {error}")
-    if webhook.timed_out_at and webhook.timed_out_at > datetime.now(UTC) - _REST_AFTER_TIMEOUT:
+    if webhook.timed_out_at and webhook.timed_out_at > datetime.now(UTC) - _PAUSE_AFTER_TIMEOUT:
         return Answer("Not sent: the receiver has just failed to answer another message in time.")
     return None
 
 
-def message_id(message: WebhookMessage) -> str:
+def public_id(message: WebhookMessage) -> str:
+    """The message's `webhook-id` header, which is the same at every try."""
     return f"msg_{message.uuid.hex}"
 
 
 def send(webhook: Webhook, message: WebhookMessage) -> Answer:
+    """Post the message once."""
     body = json.dumps({"type": message.type, "timestamp": message.created_at.isoformat(), "data": message.data})
     now = datetime.now(UTC)
     headers = {
         "Content-Type": "application/json",
-        "webhook-id": message_id(message),
+        "webhook-id": public_id(message),
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": standardwebhooks.Webhook(webhook.secret).sign(message_id(message), now, body),
+        "webhook-signature": standardwebhooks.Webhook(webhook.secret).sign(public_id(message), now, body),
     }
     try:
         status = _post(webhook.url, body, headers)
@@ -78,7 +80,7 @@ def send(webhook: Webhook, message: WebhookMessage) -> Answer:
 
 
 def _post(url: str, body: str, headers: dict[str, str]) -> int:
-    """The answer's status. Its body is never read."""
+    """Make the request and return its status. The answer's body is never read."""
     with urllib3.PoolManager(timeout=urllib3.Timeout(total=TIMEOUT_SECONDS), retries=False) as connections:
         response = connections.request("POST", url, body=body, headers=headers, redirect=False, preload_content=False)
         response.close()

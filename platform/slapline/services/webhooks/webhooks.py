@@ -18,10 +18,8 @@ from slapline.store.paging import newest_first
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.webhooks import EventType, MessageState, Webhook, WebhookMessage
 
-KEPT = timedelta(days=30)
-"""How long a message stays in the log."""
-MOST = 10
-"""Webhooks of one agency."""
+LOG_RETENTION = timedelta(days=30)
+MAX_PER_AGENCY = 10
 _SECRET_BYTES = 32
 
 
@@ -33,8 +31,8 @@ def create(session: Session, caller: Caller, url: str, wanted: Collection[EventT
         raise InputError("no_events", "Choose at least one event.")
     if EventType.TRAINING_FINISHED in wanted:
         require(caller, Role.PLATFORM_ADMIN, "be told of training runs")
-    if len(page(session, caller.agency_id, None, MOST)) >= MOST:
-        raise InputError("too_many", f"An agency can have {MOST} webhooks. Remove one first.")
+    if len(page(session, caller.agency_id, None, MAX_PER_AGENCY)) >= MAX_PER_AGENCY:
+        raise InputError("too_many", f"An agency can have {MAX_PER_AGENCY} webhooks. Remove one first.")
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(_SECRET_BYTES)).decode()
     webhook = Webhook(agency_id=caller.agency_id, url=url, secret=secret, events=sorted(set(wanted)))
     session.add(webhook)
@@ -72,18 +70,20 @@ def resend(session: Session, webhook: Webhook, message_id: int) -> WebhookMessag
         raise NotFoundError("There is no such message.")
     if message.job_id:
         jobs.cancel(session, message.job_id)
-    message.state, message.failures = MessageState.WAITING, 0
+    message.state = MessageState.WAITING
+    message.failures = 0
     webhook.timed_out_at = None
     events.queue_try(session, webhook, message)
     return message
 
 
 def expire(session: Session) -> None:
-    old = WebhookMessage.created_at < func.now() - KEPT
+    """Remove the old messages that are no longer being tried."""
+    old = WebhookMessage.created_at < func.now() - LOG_RETENTION
     session.execute(delete(WebhookMessage).where(old, WebhookMessage.state != MessageState.WAITING))
 
 
 def _audit(session: Session, caller: Caller, webhook: Webhook, did: str) -> None:
-    """Only the host is recorded, since a path may hold a token."""
+    """Record a change in the audit log. Only the host is named, since a path may hold a token."""
     host = hosts.origin_of(webhook.url)
     audit.record_account(session, caller, webhook.agency_id, f"webhook:{webhook.id}", did, host=host)
