@@ -1,10 +1,13 @@
 """What enters a dataset, on which side, and what leaves it again."""
 
+import importlib
 import io
 import zipfile
 from dataclasses import replace
 
 import hypothesis
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete, insert, select, update
@@ -51,12 +54,14 @@ def test_only_what_a_person_vouches_for_enters(admin):
     batch = ok(admin.post("batches", json={"name": "Enrolments"}))
     with transaction() as session:
         stored = session.get(Batch, batch["id"])
-    send(stored, {f"{name}.png": new_png() for name in ("unchecked", "confirmed", "rejected")})
+    send(stored, {f"{name}.png": new_png() for name in ("unchecked", "confirmed", "rejected", "indexes")})
     work()
     assert refusal(admin.post("datasets", json={"name": "Too early"})) == "no_annotations"
     assert ok(admin.get("datasets"))["items"] == []
 
-    _, confirmed, rejected = slaps_of(stored)
+    _, confirmed, rejected, indexes = slaps_of(stored)
+    both = [replace(finger, position=position) for finger, position in zip(drawn().fingers, (7, 2), strict=False)]
+    corrections.correct(admin.caller, indexes.id, 1, None, both)
     corrections.correct(admin.caller, confirmed.id, 1, Hand.RIGHT, drawn().fingers[:3])
     corrections.reject(admin.caller, rejected.id, 1)
     assert {key: len(each.fingers) for key, each in contents(freeze(admin)).items()} == {confirmed.id: 3}
@@ -242,3 +247,14 @@ def test_no_subject_is_on_two_sides_as_the_data_grows(settings):
             assert len(placed) == len({subject for people in arrivals for subject in people})
 
     check()
+
+
+def test_the_upgrade_mends_a_dataset_that_holds_both_index_fingers(admin, batch):
+    dataset, spoiled = freeze(admin), slaps_of(batch)[0].id
+    migration = importlib.import_module("slapline_migrations.versions.0019_no_index_slaps_in_datasets")
+    with transaction() as session:
+        entry = {"fingers": [{"position": 2, "cx": 1}, {"position": 7, "cx": 2}]}
+        session.execute(update(DatasetItem).where(DatasetItem.slap_id == spoiled).values(entry=entry))
+        with Operations.context(MigrationContext.configure(session.connection())):
+            migration.upgrade()
+    assert contents(dataset).keys() == {row.id for row in slaps_of(batch)} - {spoiled}

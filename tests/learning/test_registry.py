@@ -44,6 +44,7 @@ from tests.learning.stock import (
     twin,
     zip_of,
 )
+from tests.web import site
 
 
 def upload(admin, bundle):
@@ -169,7 +170,7 @@ def test_an_uploaded_model_is_not_scored_on_the_slaps_that_it_learned_from_elsew
     assert evaluate(admin, models=[name])["slaps"] == 1
 
 
-def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id, batch):
+def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(app, admin, agency_id, batch):
     name, dataset = upload(admin, twin()), ok(admin.post("datasets", json={"name": "All"}))["id"]
     with transaction() as session:
         session.execute(update(Model).where(~Model.bundled).values(lineage=[dataset]))
@@ -192,6 +193,11 @@ def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(admin, agency_id
     assert admin.get(f"{path}/pictures/{pictures[gone.id]}").data.startswith(b"\xff\xd8")
     assert admin.get(f"{path}/pictures/sides.png").data.startswith(b"\x89PNG")
     assert pictures[gone.id] in admin.get(f"/{path}").text
+    site.signed_in(app, site.new_agency(), "platform_admin", "visitor").get(
+        f"/api/v1/{path}/pictures/{pictures[kept.id]}"
+    )
+    [look] = ok(admin.get("audit?actor=visitor&action=view"))["items"]
+    assert (look["agency_id"], look["target"]) == (agency_id, f"slap:{kept.id}")
 
     receipts = [ok(admin.post("deletions", json={"slap": row.id}))["id"] for row in (trained, gone)]
     work()

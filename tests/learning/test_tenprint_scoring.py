@@ -110,6 +110,7 @@ def test_a_score_reaches_the_report_the_dashboard_and_the_promotion_gate(app, ad
         with transaction() as session:
             session.execute(update(Evaluation).values(report=report))
         assert admin.post(f"models/{good}/promote", json={}).status_code == status
+    assert [admin.get(f"/models/{name}").status_code for name in (good, bad, bundled_model.name())] == [200] * 3
 
 
 def test_a_schedule_scores_again_when_a_tenprint_has_arrived(admin, agency_id):

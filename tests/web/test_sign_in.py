@@ -121,6 +121,8 @@ def test_users_and_admins_see_and_end_sessions_and_limit_them_to_one(app, agency
     [only] = admin.get("/api/v1/users/1/sessions").json
     admin.post(f"/sessions/{only['id']}/end")
     assert not is_in(fourth)
+    superior = signed_in(app, agency_id, "platform_admin").caller.user_id
+    assert signed_in(app, agency_id, "agency_admin").get(f"/api/v1/users/{superior}/sessions").status_code == 403
 
 
 def test_a_session_in_use_ends_after_twelve_hours(client):

@@ -19,7 +19,6 @@ from slapline_web.context import db
 from slapline_web.filters import ID
 from slapline_web.paging import Page, PageQuery, page_of, paged
 from slapline_web.protection import takes_bytes
-from slapline_web.viewing import record_view
 
 blueprint = Blueprint("api_evaluations", __name__, description="Models scored side by side on held-out slaps.")
 
@@ -124,9 +123,7 @@ def report(evaluation_id: int) -> Response:
 @blueprint.response(200, BINARY, content_type="image/*")
 def show_picture(evaluation_id: int, picture: str) -> Response:
     """A report's sides.png, angles.png or roc.png, or the picture of one of its worst cases"""
-    content, slap_id = reports.picture(db(), evaluations.get(db(), evaluation_id), picture)
-    if slap_id:
-        record_view(f"slap:{slap_id}")
+    content = reports.picture(db(), caller(), evaluations.get(db(), evaluation_id), picture)
     return Response(content, mimetype=mimetypes.guess_type(picture)[0])
 
 

@@ -7,6 +7,7 @@ from flask_smorest import Blueprint
 from marshmallow import Schema, fields, validate
 
 from slapline.services.accounts import agencies, notice, second_factor, sign_ins, single_sign_on, users
+from slapline.services.accounts.callers import require
 from slapline.store.tables.accounts import IdentityProvider, Role, SignIn
 from slapline_web import oidc
 from slapline_web.access import allow, caller
@@ -59,7 +60,9 @@ def own_sessions() -> Sequence[SignIn]:
 @blueprint.response(200, SessionSchema(many=True))
 def list_sessions(user_id: int) -> Sequence[SignIn]:
     """List a user's browser sessions"""
-    return sign_ins.of_user(db(), users.get(db(), caller(), user_id))
+    user = users.get(db(), caller(), user_id)
+    require(caller(), user.role, "see this user's sessions")
+    return sign_ins.of_user(db(), user)
 
 
 @blueprint.route("/sessions/<int:sign_in_id>", methods=["DELETE"])

@@ -45,13 +45,18 @@ def record_each(session: Session, action: Action, caller: Caller, targets: Seque
     session.execute(shared, [{"target": target} for target in targets])
 
 
-def record_view(session: Session, caller: Caller, target: str, action: Action = Action.VIEW) -> None:
-    """Record a look at fingerprints or at the log, unless the same caller has just had one at the same target."""
-    who = _by(caller, None)
+def record_view(
+    session: Session, caller: Caller, target: str, action: Action = Action.VIEW, *, agency_id: int | None = None
+) -> None:
+    """Record a look at fingerprints or at the log, unless the same caller has just had one at the same target.
+
+    Give `agency_id` where the fingerprints are another agency's, so that its log has the entry.
+    """
+    who = _by(caller, agency_id)
     earlier = select(AuditEvent.at).filter_by(action=action, target=target, **who)
     last_look = session.scalar(earlier.order_by(AuditEvent.id.desc()).limit(1))
     if last_look is None or last_look < datetime.now(UTC) - _ONE_LOOK:
-        record(session, action, caller, target=target)
+        record(session, action, caller, agency_id=agency_id, target=target)
 
 
 def record_upload(session: Session, caller: Caller, batch_id: int, sizes: Sequence[int]) -> None:

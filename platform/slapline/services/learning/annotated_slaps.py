@@ -25,7 +25,8 @@ SHARED = StoredSlap.agency_id.in_(select(Agency.id).where(Agency.share_for_train
 _PART = select(StoredImpression.part).where(StoredImpression.slap_id == StoredSlap.id).correlate(StoredSlap)
 IMAGE = func.concat(File.sha256, "/", _PART.scalar_subquery())
 """A text that is the same for every copy of one image. It needs the slap to be joined to its file."""
-_CONFIRMED = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK)
+# A slap of both index fingers has no hand. No model learns such a slap, and an `Annotation` cannot hold one.
+_CONFIRMED = StoredSlap.reviewed_at.is_not(None) & (StoredSlap.status == Status.OK) & StoredSlap.hand.is_not(None)
 # An import with boxes saves revision 1 as reviewed. A later review is an examiner's, and outranks the import.
 _AS_IMPORTED = ImportedAnnotation.slap_id.is_not(None) & (StoredSlap.reviewed_at.is_(None) | (StoredSlap.revision == 1))
 

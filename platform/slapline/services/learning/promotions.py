@@ -27,6 +27,8 @@ def obstacle(session: Session, version: Version) -> str | None:
 def objection(session: Session, version: Version) -> str | None:
     """Why a model should not replace the one in service, as a sentence."""
     current = serving.in_service(session)
+    if version.name == current:
+        return None
     comparisons = [evaluation for evaluation in version.evaluations if current in evaluation.headlines]
     if not comparisons:
         return f"It has not been scored beside {current}, the model in service, on held-out slaps or on tenprints."

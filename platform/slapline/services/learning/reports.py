@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session
 
 from slapline.evaluation import page, tenprints
 from slapline.evaluation.report import Report
+from slapline.services.accounts import audit
+from slapline.services.accounts.callers import Caller
 from slapline.services.errors import ConflictError, NotFoundError
 from slapline.services.learning import dataset_slaps, evaluations
 from slapline.services.learning.annotated_slaps import SHARED
@@ -58,14 +60,16 @@ def picture_names(session: Session, evaluation: Evaluation) -> list[str]:
     return [*charts, *(row.case["picture"] for row in _worst_cases(session, evaluation))]
 
 
-def picture(session: Session, evaluation: Evaluation, name: str) -> tuple[bytes, int | None]:
-    """A chart or a worst case, and the id of the slap that it shows."""
+def picture(session: Session, caller: Caller, evaluation: Evaluation, name: str) -> bytes:
+    """A chart or a worst case. A look at a worst case goes in the audit log of the agency whose slap it shows."""
     if chart := session.get(Chart, (evaluation.id, name)):
-        return chart.png, None
+        return chart.png
     for row in _worst_cases(session, evaluation):
         if row.case["picture"] == name:
             annotated = dataset_slaps.one_slap(session, evaluations.dataset_of(evaluation).id, row.slap_id)
-            return page.picture(annotated, row.case), row.slap_id
+            owner = session.scalar(select(StoredSlap.agency_id).where(StoredSlap.id == row.slap_id))
+            audit.record_view(session, caller, f"slap:{row.slap_id}", agency_id=owner)
+            return page.picture(annotated, row.case)
     raise NotFoundError("The report has no such picture.")
 
 

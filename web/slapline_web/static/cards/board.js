@@ -1,7 +1,8 @@
 // A scan with upright boxes on it, which are drawn, moved and resized. The scan turns under the boxes, about a pivot.
 // All lengths are in inches. A box is { left, top, width, height }, and `empty` if it holds no print.
 
-const SVG = "http://www.w3.org/2000/svg";
+import { byId, shape, warn } from "../dom.js";
+
 const SIDES = ["left", "top", "width", "height"];
 const CANVAS_SIDE = 1800;
 const SMALLEST_SIDE = 0.5;
@@ -9,14 +10,10 @@ const KEY_STEP = 0.02;
 const HANDLE_RADIUS = 0.07;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export const element = (id) => document.getElementById(id);
-
 /** Shows an error above the page, or hides the last one. */
 export function alertWith(error) {
-  const lost = error instanceof TypeError;
-  element("alert").hidden = !error;
-  element("alert").querySelector("span").textContent = lost ? "The server does not answer. Try again." : error?.message;
-  if (error) element("alert").scrollIntoView({ block: "nearest" });
+  warn(error instanceof TypeError ? "The server does not answer. Try again." : error?.message);
+  if (error) byId("alert").scrollIntoView({ block: "nearest" });
 }
 
 /** A point after a clockwise turn about the pivot. */
@@ -38,12 +35,6 @@ function around(points) {
   return { left, top, width: Math.max(...xs) - left, height: Math.max(...ys) - top };
 }
 
-function shape(parent, name, attributes) {
-  const made = parent.appendChild(document.createElementNS(SVG, name));
-  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
-  return made;
-}
-
 /** It sends "change" whenever it has been redrawn, and "placed" when a drag has given the selected box new sides. */
 export class Board extends EventTarget {
   /** By position code. */
@@ -51,8 +42,8 @@ export class Board extends EventTarget {
   /** Whether a drag on bare paper draws the selected box, if that does not exist yet. */
   mayDraw = false;
   movesAll = false;
-  canvas = element("board").querySelector("canvas");
-  #svg = element("board").querySelector("svg");
+  canvas = byId("board").querySelector("canvas");
+  #svg = byId("board").querySelector("svg");
   #scan = null;
   #drag = null;
 
@@ -61,27 +52,27 @@ export class Board extends EventTarget {
     this.#svg.addEventListener("pointerdown", (event) => this.#startDrag(event));
     this.#svg.addEventListener("pointermove", (event) => this.#continueDrag(event));
     this.#svg.addEventListener("lostpointercapture", () => this.#endDrag());
-    element("board").addEventListener("keydown", (event) => this.#nudge(event));
-    element("position").addEventListener("change", () => this.draw());
-    for (const side of SIDES) element(side).addEventListener("change", () => this.#takeField(side));
-    element("angle").addEventListener("change", () => this.#drawScan());
-    element("quarter-turn").addEventListener("click", () => {
-      element("angle").value = Number(((this.angle + 90) % 360).toFixed(2));
+    byId("board").addEventListener("keydown", (event) => this.#nudge(event));
+    byId("position").addEventListener("change", () => this.draw());
+    for (const side of SIDES) byId(side).addEventListener("change", () => this.#takeField(side));
+    byId("angle").addEventListener("change", () => this.#drawScan());
+    byId("quarter-turn").addEventListener("click", () => {
+      byId("angle").value = Number(((this.angle + 90) % 360).toFixed(2));
       this.#drawScan();
     });
   }
 
   get selected() {
-    return Number(element("position").value);
+    return Number(byId("position").value);
   }
 
   set selected(position) {
-    element("position").value = position;
+    byId("position").value = position;
   }
 
   /** Degrees by which the scan is turned clockwise. */
   get angle() {
-    return element("angle").valueAsNumber || 0;
+    return byId("angle").valueAsNumber || 0;
   }
 
   /** The rectangle around the turned scan, which is all that is shown. */
@@ -100,16 +91,16 @@ export class Board extends EventTarget {
     // The selected box comes last, so that it can be grabbed where boxes overlap.
     const inOrder = [...this.boxes].sort(([a], [b]) => (a === this.selected) - (b === this.selected));
     for (const [position, box] of inOrder) {
-      const group = shape(this.#svg, "g", { "data-position": position });
+      const group = this.#svg.appendChild(shape("g", { "data-position": position }));
       group.classList.toggle("unprinted", Boolean(box.empty));
-      shape(group, "rect", { x: box.left, y: box.top, width: box.width, height: box.height });
-      shape(group, "text", { x: box.left + 0.1, y: box.top + 0.3 }).textContent = position;
+      group.append(shape("rect", { x: box.left, y: box.top, width: box.width, height: box.height }));
+      group.append(shape("text", { x: box.left + 0.1, y: box.top + 0.3 }, position));
       if (position !== this.selected) continue;
       group.classList.add("selected");
-      cornersOf(box).forEach(([cx, cy], corner) => shape(group, "circle", { cx, cy, r: HANDLE_RADIUS, "data-corner": corner }));
+      group.append(...cornersOf(box).map(([cx, cy], corner) => shape("circle", { cx, cy, r: HANDLE_RADIUS, "data-corner": corner })));
     }
     const box = this.boxes.get(this.selected);
-    for (const side of SIDES) element(side).value = box ? box[side].toFixed(2) : "";
+    for (const side of SIDES) byId(side).value = box ? box[side].toFixed(2) : "";
     this.dispatchEvent(new Event("change"));
   }
 
@@ -132,7 +123,7 @@ export class Board extends EventTarget {
   }
 
   #takeField(side) {
-    const value = element(side).valueAsNumber;
+    const value = byId(side).valueAsNumber;
     if (!Number.isNaN(value)) {
       const box = this.boxes.get(this.selected) ?? { left: 0, top: 0, width: 1, height: 1 };
       const isSize = side === "width" || side === "height";
@@ -216,7 +207,7 @@ export class Board extends EventTarget {
 
 /** Runs `save` when the panel is submitted, one at a time, and shows its error. */
 export function onSave(save) {
-  const panel = element("panel");
+  const panel = byId("panel");
   const button = panel.querySelector("button.primary");
   // Enter in a box's field takes the number, and must not save half-done work.
   panel.addEventListener("keydown", (event) => {

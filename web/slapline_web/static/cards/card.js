@@ -1,9 +1,10 @@
 // Moving the boxes of a stored card.
 
 import { api } from "../api.js";
-import { Board, alertWith, element, onSave, turned } from "./board.js";
+import { byId } from "../dom.js";
+import { Board, alertWith, onSave, turned } from "./board.js";
 
-const { tenprint, back } = element("panel").dataset;
+const { tenprint, back } = byId("panel").dataset;
 const path = `/tenprints/${tenprint}/card`;
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
@@ -17,7 +18,7 @@ async function start() {
   const [card] = await Promise.all([api("GET", path), picture.decode()]);
   const { ppi } = card;
   const pivot = ["cx", "cy"].map((axis) => mean(card.boxes.map((box) => box[axis])) / ppi);
-  element("angle").value = Number(card.boxes[0].angle.toFixed(2));
+  byId("angle").value = Number(card.boxes[0].angle.toFixed(2));
 
   const board = new Board();
   const firstAngle = board.angle;
@@ -40,14 +41,14 @@ async function start() {
     return { position: stored.position, cx: x * ppi, cy: y * ppi, width, height, angle: board.angle, empty, amputated };
   }
 
-  board.addEventListener("change", () => (element("holds").value = contentOf(board.boxes.get(board.selected))));
-  element("holds").addEventListener("change", ({ target }) => {
+  board.addEventListener("change", () => (byId("holds").value = contentOf(board.boxes.get(board.selected))));
+  byId("holds").addEventListener("change", ({ target }) => {
     const content = { empty: target.value !== "print", amputated: target.value === "amputated" };
     board.boxes.set(board.selected, { ...board.boxes.get(board.selected), ...content });
     board.draw();
   });
-  element("together").addEventListener("change", ({ target }) => (board.movesAll = target.checked));
-  element("together").checked = false;
+  byId("together").addEventListener("change", ({ target }) => (board.movesAll = target.checked));
+  byId("together").checked = false;
   onSave(async () => {
     await api("PUT", path, { revision: card.revision, boxes: card.boxes.map(onPage) });
     location.assign(back);

@@ -1,7 +1,8 @@
 // Drawing a form's boxes on a scan of a blank, which never leaves the browser.
 
 import { api } from "../api.js";
-import { Board, alertWith, element, onSave } from "./board.js";
+import { byId } from "../dom.js";
+import { Board, alertWith, onSave } from "./board.js";
 
 const SNAP_REACH = 0.07;
 /** Greys by which a line is darker, on average, than the palest row near it. */
@@ -14,17 +15,17 @@ let shownPpi = null;
 let isSaved = false;
 
 function showScan() {
-  const ppi = element("ppi").valueAsNumber;
-  if (!picture || !element("ppi").checkValidity()) return;
+  const ppi = byId("ppi").valueAsNumber;
+  if (!picture || !byId("ppi").checkValidity()) return;
   // The boxes stay on their lines when the resolution is put right afterwards.
   for (const box of board.boxes.values()) for (const side in box) box[side] *= shownPpi / ppi;
   shownPpi = ppi;
   const size = [picture.width / ppi, picture.height / ppi];
   const inches = size.map((side) => side.toFixed(2)).join(" × ");
   const millimetres = size.map((side) => Math.round(side * MILLIMETRES_AN_INCH)).join(" × ");
-  element("sheet-size").textContent = `The sheet is then ${inches} inches, or ${millimetres} mm. Check this with a ruler.`;
-  element("no-scan").hidden = true;
-  element("board").hidden = element("drawing").disabled = false;
+  byId("sheet-size").textContent = `The sheet is then ${inches} inches, or ${millimetres} mm. Check this with a ruler.`;
+  byId("no-scan").hidden = true;
+  byId("board").hidden = byId("drawing").disabled = false;
   board.show(picture, ...size, size.map((side) => side / 2));
 }
 
@@ -53,13 +54,13 @@ board.addEventListener("placed", ({ detail }) => {
   const [top, bottom] = [box.top, box.top + box.height].map((y) => snapped(y, box.left, box.width, true));
   const [left, right] = [box.left, box.left + box.width].map((x) => snapped(x, box.top, box.height, false));
   board.boxes.set(board.selected, { left, top, width: right - left, height: bottom - top });
-  const positions = [...element("position").options].map((option) => Number(option.value));
+  const positions = [...byId("position").options].map((option) => Number(option.value));
   const next = positions.find((position) => position > board.selected && !board.boxes.has(position));
   if (detail.isNew && next) board.selected = next;
 });
-board.addEventListener("change", () => (element("count").textContent = `Boxes drawn: ${board.boxes.size}`));
+board.addEventListener("change", () => (byId("count").textContent = `Boxes drawn: ${board.boxes.size}`));
 
-element("scan").addEventListener("change", async ({ target }) => {
+byId("scan").addEventListener("change", async ({ target }) => {
   if (!target.files.length) return;
   try {
     picture = await createImageBitmap(target.files[0]);
@@ -69,8 +70,8 @@ element("scan").addEventListener("change", async ({ target }) => {
   alertWith(null);
   showScan();
 });
-element("ppi").addEventListener("change", showScan);
-element("remove").addEventListener("click", () => {
+byId("ppi").addEventListener("change", showScan);
+byId("remove").addEventListener("click", () => {
   board.boxes.delete(board.selected);
   board.draw();
 });
@@ -83,7 +84,7 @@ onSave(async () => {
     position,
     ...rounded({ ...box, left: box.left - view.left, top: box.top - view.top }),
   }));
-  await api("POST", "/forms", { name: element("name").value, ...rounded({ width: view.width, height: view.height }), boxes });
+  await api("POST", "/forms", { name: byId("name").value, ...rounded({ width: view.width, height: view.height }), boxes });
   isSaved = true;
   location.assign("/forms");
 });

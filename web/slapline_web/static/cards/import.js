@@ -1,9 +1,10 @@
 // Adding a form from a layout file.
 
 import { api } from "../api.js";
-import { alertWith, element } from "./board.js";
+import { byId } from "../dom.js";
+import { alertWith } from "./board.js";
 
-element("layout").addEventListener("change", async ({ target }) => {
+byId("layout").addEventListener("change", async ({ target }) => {
   if (!target.files.length) return;
   try {
     await api("POST", "/forms", JSON.parse(await target.files[0].text()));
