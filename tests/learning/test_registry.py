@@ -21,9 +21,8 @@ from slapline.services.learning import promotions, registry
 from slapline.services.learning.dataset_slaps import slap_of
 from slapline.services.subjects import grouping
 from slapline.services.work import fleet, serving
-from slapline.store import bundled_model
+from slapline.store import bundled_model, collection
 from slapline.store.database import transaction
-from slapline.store.staging import pause_collection
 from slapline.store.tables.base import Base
 from slapline.store.tables.batches import Batch
 from slapline.store.tables.jobs import Worker
@@ -218,7 +217,7 @@ def test_a_report_shows_another_tool_and_forgets_a_deleted_slap(app, admin, agen
 
 def test_a_backup_does_not_hold_up_a_promotion(settings):
     with transaction() as backup, transaction() as session:
-        pause_collection(backup)
+        collection.pause(backup)
         session.execute(text("SET LOCAL lock_timeout = '1s'"))
         promotions.promote(session, None, bundled_model.name())
         assert serving.in_service(session) == bundled_model.name()
