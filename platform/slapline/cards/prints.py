@@ -12,6 +12,7 @@ from slapline.cards.layout import FormBox
 from slapline.cards.lines import Mask
 from slapline.cards.ovals import Oval, depth_of, find_ovals
 from slapline.geometry import Floats, Grey
+from slapline.positions import FINGERS
 
 MAX_REACH = 0.6
 """Inches by which a print is followed out of its box."""
@@ -30,7 +31,7 @@ _ROLLED_OVER_PLAIN = 1.5
 # These are in cells.
 _STEPS_A_LEVEL, _LAST_STEPS = 5, 4
 """How far the prints spread before they may enter ink that is one cell thinner, and how far in the thinnest."""
-_OVERLAP = 7
+_ROLLED_OVERLAP, _PLAIN_OVERLAP = 9, 7
 """Prints that touch may overlap by so much on either side of their border."""
 _FAINT_RIM = 2
 """A print's rim that is too faint to be found."""
@@ -116,11 +117,12 @@ def _owners(ink: Mask, ovals: Mapping[int, list[Oval]]) -> Mask:
 
 def _outlines(owners: Mask, code: int) -> tuple[list[Floats], Floats | None]:
     """See `BoxPrint.outlines` and `BoxPrint.core`."""
+    overlap = _ROLLED_OVERLAP if code in FINGERS else _PLAIN_OVERLAP
     is_own = (owners == code).astype(np.uint8)
     is_others = (owners > 0).astype(np.uint8) - is_own
     border = _grown(is_own, 1) & is_others
-    may_be_own = is_own | (_grown(border, _OVERLAP) & is_others)
-    cores = _polygons(_grown(is_own, _FAINT_RIM) & (1 - _grown(is_others, _OVERLAP)))
+    may_be_own = is_own | (_grown(border, overlap) & is_others)
+    cores = _polygons(_grown(is_own, _FAINT_RIM) & (1 - _grown(is_others, overlap)))
     return _polygons(may_be_own), cores[0] if cores else None
 
 

@@ -20,8 +20,8 @@ from slapline.results import Doubt, Reason
 from slapline.segmentation.ridges import ridge_period
 
 _SCANNER_PPIS = (300, 400, 500, 600, 800, 1000, 1200)
-_PPI_TOLERANCE = 0.025
-"""Printings of one form differ in size by less than this share."""
+_PPI_TOLERANCE = 0.045
+"""The size that a card's lines give is wrong by less than this share, since printings differ."""
 _RIVAL_COVERAGE = 0.12
 """Placements whose lines are covered this nearly as well as the best one's are told apart by their prints."""
 _PRINTS_WEIGHT = 0.5
@@ -30,12 +30,12 @@ _HEAD_WEIGHT, _USUAL_HEAD_LINES = 0.15, 12
 """Of a head with so many inches of line."""
 _SURE_LEAD = 0.06
 """The score by which a placement must lead any other, or the card goes to review."""
-_CONVINCING_COVERAGE = 0.87
-"""No other form was seen to have so many of a form's lines."""
-_MIN_CENTRED, _MIN_INSET = 0.8, 0.7
-"""With fewer lines, this share of the boxes must have a print whose middle is so many radii from every side."""
-_SURE_COVERAGE = 0.75
-"""A card with fewer lines goes to review, even though its prints lie in the boxes."""
+_CONVINCING_COVERAGE, _GOOD_COVERAGE = 0.87, 0.75
+"""Shares of a form's lines. No other form was seen to have the first, and few have the second."""
+_MOST_CENTRED, _SOME_CENTRED = 0.8, 0.7
+"""Shares of a form's boxes."""
+_MIN_INSET = 0.7
+"""A print is centred if its middle lies so many of its radii from every side of its box."""
 _MAX_CUT = 0.3
 """Inches of a box that may lie off the scan."""
 _FAINTEST = 0.985
@@ -64,20 +64,29 @@ class _Candidate:
         return self.placement.coverage + _PRINTS_WEIGHT * filled + _HEAD_WEIGHT * head
 
     @property
-    def is_credible(self) -> bool:
-        """Whether it is this form. Any form has a good part of another's lines, but not its prints in their boxes."""
-        if self.has_lines_in_place and self.placement.coverage >= _CONVINCING_COVERAGE:
-            return True
+    def is_convincing(self) -> bool:
+        """Whether its lines alone show that it is this form."""
+        return self.has_lines_in_place and self.placement.coverage >= _CONVINCING_COVERAGE
+
+    @property
+    def centred_share(self) -> float:
+        """The share of the boxes that have a print in their middle."""
         boxes = self.placement.layout.boxes
         centred = [box for box in boxes if box.position in self.prints and _is_centred(self.prints[box.position], box)]
-        return len(centred) >= _MIN_CENTRED * len(boxes)
+        return len(centred) / len(boxes)
+
+    @property
+    def is_credible(self) -> bool:
+        """Whether it is this form. Any form has a good part of another's lines, but not its prints in their boxes."""
+        least_centred = _SOME_CENTRED if self.placement.coverage >= _GOOD_COVERAGE else _MOST_CENTRED
+        return self.is_convincing or self.centred_share >= least_centred
 
     @property
     def is_sure(self) -> bool:
-        """Whether it needs no review. Another form that lies upside down may have most lines, but has no head."""
+        """Whether it needs no review. Another form that lies upside down may pass every test but that of the head."""
+        is_covered = self.has_lines_in_place and self.placement.coverage >= _GOOD_COVERAGE
         has_head = self.placement.head_lines >= _USUAL_HEAD_LINES / 2
-        least_coverage = _SURE_COVERAGE if has_head else _CONVINCING_COVERAGE
-        return self.has_lines_in_place and self.placement.coverage >= least_coverage
+        return self.is_convincing or (is_covered and has_head and self.centred_share >= _MOST_CENTRED)
 
 
 def find_card(page: Grey, layouts: Sequence[Layout], recorded_ppi: float | None = None) -> Card | None:
@@ -152,10 +161,8 @@ def _shows_faint_ridges(page: Grey, placement: Placement, box: FormBox) -> bool:
 
 def _resolution(measured: float, recorded: float | None) -> float:
     """The file's resolution or a scanner's, if the card's size bears it out, and else what that size gives."""
-    for ppi in filter(None, (recorded, *_SCANNER_PPIS)):
-        if abs(ppi / measured - 1) < _PPI_TOLERANCE:
-            return float(ppi)
-    return float(round(measured))
+    nearest = min(filter(None, (recorded, *_SCANNER_PPIS)), key=lambda ppi: abs(ppi - measured))
+    return float(nearest if abs(nearest / measured - 1) < _PPI_TOLERANCE else round(measured))
 
 
 def _on_whole_pixels(inches: Box, placement: Placement, ppi: float) -> Box:

@@ -11,6 +11,7 @@ import numpy as np
 from slapline.cards.layout import FormBox, Layout
 from slapline.cards.prints import MAX_REACH, BoxPrint
 from slapline.geometry import Box, Floats
+from slapline.positions import position_of
 
 _MARGIN = 0.05
 """Around a print, whose rim is too faint to be found."""
@@ -18,10 +19,13 @@ _TIP_MARGIN = 0.14
 """More above a plain print that crosses a line. Its tip may be lost in the rolled print above."""
 _LONGEST_TIP = 0.24
 """How far a fingertip reaches above its oval. Ink beyond that is the lower joint of a rolled finger."""
-_SPARE = 0.18
-"""More around a rolled print, as far as the size of its box allows."""
-_BLIND_MARGIN = 0.12
-"""Around a plain box in which no print was found. The segmenter may still find a faint one."""
+_LEAST_SPARE, _SPARE = 0.05, 0.13
+"""More around a rolled print: always, and beyond that as far as the size of its box allows."""
+_TALLEST_FINGERTIP = 1.25
+_DISPENSABLE_RIM = 0.08
+"""So much of a rolled print's rim may be given up to leave out a fingertip of a slap."""
+_BLIND_MARGIN = 0.18
+"""Around a plain box in which a finger was not found. The segmenter may still find a faint one."""
 _CLEARANCE, _LEAST_CLEARANCE = 0.1, 0.08
 """Between a region and the middle of a neighbour's print. With less than the least, the cut is in doubt."""
 _MAX_INTO_HEAD = 0.32
@@ -36,10 +40,17 @@ def region_of(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> B
     if own is None:
         return box.box if box.is_rolled else box.box.grown(_BLIND_MARGIN)
     points = np.concatenate([_with_margin(outline, box) for outline in own.outlines])
-    region = _rolled_region(box, points) if box.is_rolled else _plain_region(box, points, own)
+    needed = [_around_ovals(own)]
+    if box.is_rolled:
+        region = _rolled_region(box, _without_lower_joint(points, own))
+        if own.core is not None:
+            core = _without_lower_joint(_within_reach(own.core, box), own)
+            needed.append(Box.around(core, 0).grown(-_DISPENSABLE_RIM))
+    else:
+        region = _plain_region(box, points, own)
     for other, middle in _middles_to_avoid(box, layout, prints):
         region = _short_of(middle, region, box, other)
-    return Box.around([*region.corners(), *_around_ovals(own).corners()], 0)
+    return Box.around([corner for each in (region, *needed) for corner in each.corners()], 0)
 
 
 def crowded_boxes(layout: Layout, prints: Mapping[int, BoxPrint], regions: Mapping[int, Box]) -> set[int]:
@@ -68,13 +79,23 @@ def shown_polygons(box: FormBox, layout: Layout, own: BoxPrint | None) -> list[F
 def _with_margin(outline: Floats, box: FormBox) -> Floats:
     """Points that surround the outline with a margin, as far as a print is followed out of its box."""
     steps = _MARGIN * np.array([[-1, 0], [0, -1], [1, 0], [0, 1]])
+    return _within_reach(np.concatenate([outline + step for step in steps]), box)
+
+
+def _within_reach(points: Floats, box: FormBox) -> Floats:
     low, _, high, _ = box.box.grown(MAX_REACH).corners()
-    return np.asarray(np.clip(np.concatenate([outline + step for step in steps]), low, high))
+    return np.asarray(np.clip(points, low, high))
+
+
+def _without_lower_joint(points: Floats, own: BoxPrint) -> Floats:
+    """The points of a rolled print, raised to where its fingertip must have ended."""
+    _, top, _, bottom = _around_ovals(own).bounds()
+    return np.asarray(np.minimum(points, (np.inf, max(bottom, top + _TALLEST_FINGERTIP))))
 
 
 def _rolled_region(box: FormBox, points: Floats) -> Box:
     """The box, moved as little as will hold the print. It keeps the standard's size unless the print is larger."""
-    print_low, print_high = points.min(axis=0), points.max(axis=0)
+    print_low, print_high = points.min(axis=0) - _LEAST_SPARE, points.max(axis=0) + _LEAST_SPARE
     size = np.maximum(box.box.size, print_high - print_low)
     spare = np.minimum((size - (print_high - print_low)) / 2, _SPARE)
     low = np.clip((box.left, box.top), print_high + spare - size, print_low - spare)
@@ -82,7 +103,9 @@ def _rolled_region(box: FormBox, points: Floats) -> Box:
 
 
 def _plain_region(box: FormBox, points: Floats, own: BoxPrint) -> Box:
-    left, top, right, bottom = Box.around([*box.box.corners(), *points], 0).bounds()
+    lacks_fingers = len(own.ovals) < len(position_of(box.position).fingers)
+    least = box.box.grown(_BLIND_MARGIN) if lacks_fingers else box.box
+    left, top, right, bottom = Box.around([*least.corners(), *points], 0).bounds()
     if top < box.top:
         _, ovals_top, _, _ = _around_ovals(own).bounds()
         top = max(top - _TIP_MARGIN, min(box.top, ovals_top) - _LONGEST_TIP)
