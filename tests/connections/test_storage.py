@@ -7,6 +7,7 @@ from datetime import timedelta
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import urllib3
 from sqlalchemy import func, select, update
 
 from slapline.results import InputError
@@ -29,6 +30,7 @@ from tests.batches.filling import (
     zipped,
 )
 from tests.instances import configured
+from tests.proxies import s3_error, serving
 from tests.results.planting import SURE, plant
 
 
@@ -172,4 +174,33 @@ def test_an_export_is_written_to_the_agencys_bucket_or_fails_with_the_cause(batc
     with transaction() as session:
         hosts.remove(session, admin, hosts.allowed(session)[0].id)
     assert "not an allowed host" in exported().error
+    assert_tidy()
+
+
+def test_an_export_waits_for_a_bucket_that_is_down(batch, admin, own, monkeypatch):
+    monkeypatch.setattr(urllib3.Retry, "sleep", lambda *_: None)
+    plant(batch, {"a.png": SURE})
+    errors = []
+
+    def answer(request):
+        return errors[0] if errors else request.pass_to(urlsplit(own.bucket.endpoint).port)
+
+    def export_after_a_try():
+        with transaction() as session:
+            session.execute(update(Job).values(due_at=func.now()))
+        work("chores")
+        with transaction() as session:
+            return exports.get(session, admin.agency_id, export.id)
+
+    with serving(answer) as port:
+        with transaction() as session:
+            endpoint = hosts.allow(session, admin, f"http://127.0.0.1:{port}").origin
+            export_buckets.save(session, admin, replace(own.bucket, endpoint=endpoint))
+            export = exports.create(session, admin, batch.id, slaps.Filter(), to_bucket=True)
+        errors.append(s3_error(503, "SlowDown"))
+        waiting = export_after_a_try()
+        assert (waiting.error, waiting.job.error) == (None, "The bucket answered SlowDown.")
+        errors.clear()
+        assert exports.state(export_after_a_try()) == "ready"
+    assert len(list(own.entries())) == 2
     assert_tidy()

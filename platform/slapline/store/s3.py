@@ -16,13 +16,15 @@ from slapline.settings import is_aws
 MAX_REQUESTS = 32
 """How many requests one process may have open at a time."""
 
-# S3 asks clients to repeat a request that it answers with one of these. Every request of ours is safe to repeat.
+TEMPORARY_STATUSES = (429, 500, 502, 503, 504)
+"""S3 asks clients to repeat a request that it answers with one of these. Every request of ours is safe to repeat."""
+
 _RETRIES = urllib3.Retry(
     connect=1,
     read=1,
     other=1,
     status=5,
-    status_forcelist=(429, 500, 502, 503, 504),
+    status_forcelist=TEMPORARY_STATUSES,
     allowed_methods=None,
     backoff_factor=0.2,
     respect_retry_after_header=False,  # MinIO asks for a minute, which is longer than a web request should wait.

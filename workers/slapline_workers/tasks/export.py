@@ -32,7 +32,7 @@ def run(lease: Lease) -> None:
         staged.put({part.key: file})
         if export.to_bucket:
             file.seek(0)
-            export_buckets.write_part(export, part, file)
+            export_buckets.write_part(export, part, file, lease.job.attempts)
         with lease.finish() as session:
             # A deletion may have taken the export, and then what is staged must go too.
             if exports.add_part(session, part, packed.resume_after):

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from urllib3.exceptions import HTTPError
 
 from slapline.results import InputError
-from slapline.services.transfers.places import Entry, EntryUnreadable, PlaceUnavailable
+from slapline.services.transfers.places import Entry, EntryUnreadable, PlaceDown, PlaceUnavailable
 from slapline.services.webhooks import hosts
 from slapline.store import encrypted, s3
 
@@ -105,7 +105,7 @@ class OpenBucket:
                 response.close()
                 response.release_conn()
         if len(data) != length:
-            raise PlaceUnavailable("The bucket's answer broke off.")
+            raise PlaceDown("The bucket's answer broke off.")
         return data
 
     def write(self, name: str, file: IO[bytes], size: int) -> None:
@@ -123,6 +123,8 @@ def _translated_errors() -> Iterator[None]:
         raise
     except S3Error as error:
         code = re.sub(r"\W", "", error.code or "")[:50]
+        if error.response.status in s3.TEMPORARY_STATUSES:
+            raise PlaceDown(f"The bucket answered {code}.") from None
         raise PlaceUnavailable(f"The bucket answered {code}. Check its name, its region and its keys.") from None
     except (MinioException, HTTPError, s3.StoreDown, SyntaxError, ValueError) as error:
-        raise PlaceUnavailable(f"The bucket cannot be reached ({type(error).__name__}).") from None
+        raise PlaceDown(f"The bucket cannot be reached ({type(error).__name__}).") from None

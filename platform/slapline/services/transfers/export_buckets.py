@@ -11,11 +11,15 @@ from slapline.services.accounts import audit
 from slapline.services.accounts.callers import Caller
 from slapline.services.transfers import buckets
 from slapline.services.transfers.buckets import Bucket
+from slapline.services.transfers.places import PlaceDown
+from slapline.services.work.leases import Postponed
 from slapline.store.database import transaction
 from slapline.store.tables.exports import Export, ExportPart
 from slapline.store.tables.transfers import ExportBucket
 
 TEST_OBJECT = "slapline-test"
+_LONGEST_WAIT_SECONDS = 600
+"""The wait for a bucket that is down doubles with the job's attempts, up to this. Each one packs the zip anew."""
 
 
 def address(session: Session, agency_id: int) -> str | None:
@@ -38,8 +42,8 @@ def remove(session: Session, caller: Caller) -> None:
         audit.record_account(session, caller, caller.agency_id, "export bucket", "remove")
 
 
-def write_part(export: Export, part: ExportPart, file: IO[bytes]) -> None:
-    """Write one of an export's zips. Raises `InputError` if the bucket does not take it."""
+def write_part(export: Export, part: ExportPart, file: IO[bytes], attempts: int) -> None:
+    """Write one of an export's zips. Raises `InputError` if the bucket refuses it, and `Postponed` if it is down."""
     with transaction() as session:
         saved = session.get(ExportBucket, export.agency_id)
         if saved is None:
@@ -55,4 +59,7 @@ def write_part(export: Export, part: ExportPart, file: IO[bytes]) -> None:
             part=part.number,
             to_bucket=True,
         )
-    bucket.write(f"batch-{export.batch_id}/export-{export.id}-part-{part.number}.zip", file, part.size)
+    try:
+        bucket.write(f"batch-{export.batch_id}/export-{export.id}-part-{part.number}.zip", file, part.size)
+    except PlaceDown as error:
+        raise Postponed(str(error), min(2**attempts, _LONGEST_WAIT_SECONDS)) from error

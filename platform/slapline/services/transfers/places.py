@@ -35,6 +35,10 @@ class PlaceUnavailable(InputError):
         super().__init__("unavailable", message)
 
 
+class PlaceDown(PlaceUnavailable):
+    """The bucket's server does not answer, or has a fault of its own. That may pass with nothing changed."""
+
+
 class EntryUnreadable(InputError):
     """One file cannot be read, or is no longer the version that was listed."""
 
