@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import batched
 from unittest.mock import patch
 
 import numpy as np
@@ -37,6 +36,7 @@ from slapline.services.results.outcomes import Outcome, Pictures, StoredCrop
 from slapline.services.work.leases import Lease
 from slapline.store import database, keys
 from slapline.store.database import transaction
+from slapline.store.paging import pages
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.batches import Batch
 from slapline_workers import models
@@ -131,7 +131,7 @@ def run(instance: Instance, options: argparse.Namespace) -> None:
         its_batches = [batches.create(session, agency.id, f"Batch {number}") for number in range(options.batches)]
     slaps_a_file = 1 if options.loose else 4
     files = [file_of(number, options) for number in range(options.slaps // slaps_a_file)]
-    groups = enumerate(batched(files, FILES_A_REQUEST))
+    groups = enumerate(pages(files, FILES_A_REQUEST))
     requests = [(its_batches[number % options.batches], group) for number, group in groups]
     slaps = slaps_a_file * len(files)
     empty_size = database_size()
@@ -139,7 +139,7 @@ def run(instance: Instance, options: argparse.Namespace) -> None:
     table(f"{slaps:,} slaps", "slaps/s", "CPU ms a slap: Postgres", "MinIO", "our processes", "ms with a batch locked")
     senders = min(options.workers, 4)
     measure(instance, f"Taken in by {senders}", slaps, take_in, [requests[first::senders] for first in range(senders)])
-    threads = [len(some) for some in batched(range(options.workers), THREADS)]
+    threads = [len(some) for some in pages(range(options.workers), THREADS)]
     measure(instance, f"Claimed and committed by {options.workers}", slaps, work, threads)
 
     with transaction() as session:

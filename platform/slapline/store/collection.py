@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from slapline.settings import settings
 from slapline.store import objects, packs, schema
 from slapline.store.database import Lock, transaction
+from slapline.store.paging import pages
 from slapline.store.staging import discard
 from slapline.store.tables.jobs import Job, LooseObject
 
@@ -85,8 +86,8 @@ def _empty(pack: str, discarded_members: int) -> bool:
             content = objects.get(pack) if staying else b""
         except objects.MissingObject:  # It has been split before, or its members came from a backup.
             return True
-        for start in range(0, len(staying), _WRITERS):
-            _copy_out(session, staying[start : start + _WRITERS], content)
+        for some in pages(staying, _WRITERS):
+            _copy_out(session, some, content)
     return True
 
 

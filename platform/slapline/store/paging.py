@@ -1,6 +1,7 @@
 """Paging by id: a page starts after the last row of the one before, so a deep one costs no more than the first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Select, select
@@ -10,6 +11,7 @@ from slapline.store.tables.batches import File
 from slapline.store.tables.slaps import StoredSlap
 
 Row = TypeVar("Row")
+Item = TypeVar("Item")
 
 
 def newest_first(session: Session, rows: Select[Row], after: int | None, limit: int | None) -> Sequence[Row]:
@@ -45,3 +47,10 @@ def span(session: Session, table: type[File] | type[StoredSlap], batch_id: int, 
     last = ids.where(table.batch_id <= batch_id).order_by(table.batch_id.desc(), table.id.desc())
     start, end = session.execute(select(first.scalar_subquery(), last.scalar_subquery())).one()
     return range(max(start or 0, (after or 0) + 1), (end or 0) + 1)
+
+
+def pages(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """The items in lists of `size`, of which the last may be shorter."""
+    rest = iter(items)
+    while page := list(islice(rest, size)):
+        yield page

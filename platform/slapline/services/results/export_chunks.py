@@ -11,7 +11,6 @@ import time
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import batched
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -24,6 +23,7 @@ from slapline.services.work import jobs
 from slapline.slaps import STANDARD_PPI
 from slapline.store import objects
 from slapline.store.database import transaction
+from slapline.store.paging import pages
 from slapline.store.staging import discard
 from slapline.store.tables.exports import Export, ExportChunk
 from slapline.store.tables.jobs import Job, JobState
@@ -45,12 +45,12 @@ def share_out(session: Session, export: Export, slap_ids: Sequence[int]) -> None
     if session.scalar(select(ExportChunk.id).where(ExportChunk.export_id == export.id).limit(1)):
         return
     crops = CropFormat(export.crops)
-    chunks = list(batched(slap_ids, CHUNK_SLAPS[crops]))[1:]
+    chunks = list(pages(slap_ids, CHUNK_SLAPS[crops]))[1:]
     needs = ["nbis"] if crops is CropFormat.ISO else []
     sizes = [len(chunk) for chunk in chunks]
     job_ids = jobs.enqueue_many(session, "encode", sizes, agency_id=export.agency_id, needs=needs)
     for chunk, job_id in zip(chunks, job_ids, strict=True):
-        session.add(ExportChunk(export_id=export.id, job_id=job_id, slap_ids=list(chunk)))
+        session.add(ExportChunk(export_id=export.id, job_id=job_id, slap_ids=chunk))
 
 
 def drop(session: Session, export_ids: Sequence[int]) -> None:

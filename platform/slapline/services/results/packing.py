@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import batched, groupby
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -30,7 +30,7 @@ from slapline.services.results.export_chunks import SharedCrops
 from slapline.services.results.tenprints import WholeTenprint
 from slapline.store import objects
 from slapline.store.database import transaction
-from slapline.store.paging import rows_after
+from slapline.store.paging import pages, rows_after
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.exports import Export
 from slapline.store.tables.slaps import StoredSlap
@@ -104,9 +104,8 @@ class _Part:
 
     def tenprint_records(self) -> Iterator[Record]:
         """The lines of tenprints.jsonl. A loose image without a subject has none."""
-        ids = list(self._transactions)
-        for start in range(0, len(ids), _PAGE):
-            for tenprint in _tenprints(ids[start : start + _PAGE]):
+        for ids in pages(self._transactions, _PAGE):
+            for tenprint in _tenprints(ids):
                 if tenprint.row.subject_id or not tenprint.row.loose:
                     yield tenprints.record_of(tenprint)
 
@@ -190,7 +189,7 @@ def _slaps(export: Export, check: Callable[[], None]) -> Iterator[_Cropped]:
                 crops[row.id] = {} if export.crops == CropFormat.NONE else shared.get(row)
             to_fetch = [row for row in rows if crops[row.id] is None]
             with suppress(objects.MissingObject):  # Each is then asked for alone.
-                for fetched in pool.map(slaps.crops_of, batched(to_fetch, _PAGE // _READERS)):
+                for fetched in pool.map(slaps.crops_of, pages(to_fetch, _PAGE // _READERS)):
                     crops |= fetched
             for row in rows:
                 its_crops = crops[row.id]
