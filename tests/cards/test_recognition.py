@@ -154,6 +154,11 @@ def test_a_faulty_layout_is_refused_with_its_cause(change, cause):
         parse_layout(json.dumps(FD_258.to_record() | change).encode())
 
 
+def test_a_layout_reads_the_same_however_it_was_typed():
+    typed = FD_258.to_record() | {"format": "1", "width": "8", "name": " Cine\u0301\xa07 "}
+    assert parse_layout(json.dumps(typed).encode("utf-16")) == replace(FD_258, name="Cin\xe9 7")
+
+
 def test_the_command_takes_a_stack_of_pages_and_accounts_for_each(tmp_path):
     (scans := tmp_path / "scans").mkdir()
     blank_form = plain_card(empty=frozenset(range(1, 15)))

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any
 
+from slapline.formats.manifest import tidy_text
 from slapline.geometry import Box
 from slapline.positions import FINGERS, Kind, position_name, position_of
 from slapline.results import InputError
@@ -99,9 +100,9 @@ def parse_layout(data: bytes) -> Layout:
 def layout_from_record(record: Any) -> Layout:
     """The inverse of `Layout.to_record`. Raises `InputError`, with what is wrong."""
     try:
-        is_newer = record.get("format", FORMAT) > FORMAT
+        is_newer = int(record.get("format", FORMAT)) > FORMAT
         boxes = sorted(map(_box_from, record["boxes"]), key=lambda box: box.position)
-        layout = Layout(record["name"].strip(), float(record["width"]), float(record["height"]), tuple(boxes))
+        layout = Layout(tidy_text(record["name"]), float(record["width"]), float(record["height"]), tuple(boxes))
     except KeyError as error:
         raise _refusal(f"the field {error} is missing") from error
     except (AttributeError, TypeError, ValueError, OverflowError) as error:
@@ -119,7 +120,7 @@ def _box_from(entry: Any) -> FormBox:
 
 def _check_sheet(layout: Layout) -> None:
     if not 0 < len(layout.name) <= LONGEST_NAME or not layout.name.isprintable():
-        raise _refusal(f"its name must be one line of 1 to {LONGEST_NAME} characters")
+        raise _refusal(f"its name must be 1 to {LONGEST_NAME} printable characters")
     shortest, longest = SHEET_SIDE
     if not (shortest <= layout.width <= longest and shortest <= layout.height <= longest):
         raise _refusal(f"each side of the sheet must be {shortest:g} to {longest:g} inches")

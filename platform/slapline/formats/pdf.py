@@ -13,13 +13,12 @@ import numpy as np
 from slapline.formats import limits
 from slapline.formats.images import Page, Resolution
 from slapline.geometry import Floats, Grey, rotation
-from slapline.results import InputError
+from slapline.results import InputError, Reason
 
 if TYPE_CHECKING:
     from slapline.formats.pdf_process import PageReport, Report, Request
 
-NO_SCAN = "no_scan"
-"""The code of the error for a page that holds no image."""
+NO_SCAN = Reason("no_scan", "The page of the PDF file holds no scan.")
 _SIGNATURE = re.compile(rb"\s*(\xef\xbb\xbf)?%PDF-\d")
 _POINTS_AN_INCH = 72
 _MAX_OTHER_IMAGES = 0.1
@@ -45,7 +44,7 @@ def decode_pdf_page(data: bytes, number: int | None) -> tuple[Grey, Resolution]:
     [page], pixels = _read(data, number or 0, limits.PDF_DECODING_BYTES)
     width, height = page["size"]
     if not width:
-        raise InputError(NO_SCAN, "The page of the PDF file holds no scan.")
+        raise InputError(NO_SCAN.code, NO_SCAN.message)
     if page["other_images"] > _MAX_OTHER_IMAGES:
         message = "The page is made of several images or layers. Scan it without compact or layered compression."
         raise InputError("pdf_layers", message)

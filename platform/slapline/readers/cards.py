@@ -24,6 +24,8 @@ _PASSED_OVER = {
     Content.NO_PRINTS: Reason("blank_page", "The page shows no prints."),
     Content.TEXT: Reason("card_back", "The page is full of text, as the back of a card is."),
 }
+_NO_IMAGE = (0, 0)
+"""The size that a PDF file's page is listed with if it holds no scan."""
 _BLANK_FORM = Reason("blank_form", "The page shows a form without prints.")
 UNKNOWN_FORM = Reason(
     "unknown_form", "The page shows more prints than a slap has, but not the boxes of a known form. Add its layout."
@@ -83,7 +85,7 @@ class RefusedPage:
 def needs_sorting(tenprint: Tenprint) -> bool:
     """Whether a tenprint, as a reader listed it, is a page that only its pixels can tell from a slap."""
     image = tenprint.impressions[0].image if tenprint.impressions else None
-    return isinstance(image, ImageFile) and (may_be_sheet(image.page) or image.page.size == (0, 0))
+    return isinstance(image, ImageFile) and (may_be_sheet(image.page) or image.page.size == _NO_IMAGE)
 
 
 def sort_pages(
@@ -146,11 +148,13 @@ def sorted_as_found(listed: Iterable[Tenprint], data: bytes, findings: Mapping[i
 def _sorted(listed: Tenprint, layouts: Sequence[Layout], last: LastPage) -> Tenprint | Reason:
     """What the page holds, or why it is passed over."""
     [page] = listed.impressions
-    assert page.image is not None
+    assert isinstance(page.image, ImageFile)
+    if page.image.page.size == _NO_IMAGE:
+        return NO_SCAN
     try:
         pixels, resolution = page.image.decode()
     except InputError as error:
-        return error.reason if error.reason.code == NO_SCAN else _with_image(listed, RefusedPage(error.reason))
+        return _with_image(listed, RefusedPage(error.reason))
 
     card = find_card(pixels, layouts, resolution.ppi)
     image = ScannedPage(page.image, card, last)
