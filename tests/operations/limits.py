@@ -1,8 +1,10 @@
-"""Tries every limit through the real command and a real platform, under caps: `python -m tests.operations.limits`."""
+"""Tries every limit through the real command and a real platform, under caps: `python -m tests.operations.limits`.
+
+With words as arguments, it runs only the trials whose names hold one of them.
+"""
 
 import base64
 import contextlib
-import gzip
 import http.client
 import itertools
 import json
@@ -10,9 +12,8 @@ import os
 import random
 import resource
 import shutil
-import struct
 import subprocess
-import tarfile
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,54 +25,24 @@ from PIL import Image
 from slapline.services.accounts import agencies
 from slapline.services.ingest import quota
 from slapline.store.database import transaction
-from tests.formats.samples import saved, tarred, zipped
-from tests.formats.test_limits import PAST_A_LIMIT, nested
+from tests.formats.samples import saved, zipped
+from tests.formats.test_limits import nested, pdf_of_nested_forms
 from tests.instances import SLAPLINE, Instance, configured, descendants, variables
+from tests.operations.limit_files import FILES, FOUND, MIB, largest_card, largest_png, pdf_of_scans
 
 MEMORY = 2 << 30
 SECONDS = 120
 UPLOAD = 200 << 30
 QUOTA = 100_000_000
-MIB = 1 << 20
+MEASURE = f"""
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:], timeout={SECONDS}).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+MEASURING = (sys.executable, "-c", MEASURE)
+"""Runs a command, and prints its peak of memory. A direct child's would count the memory of this process too."""
 ROLES = ("web", "ingest", "segment-1")
-
-
-def zip_with_a_large_index():
-    data = zipped({"x" * 60_000: b""})
-    start, end = data.index(b"PK\1\2"), data.index(b"PK\5\6")
-    index = data[start:end] * 2_300
-    return data[:start] + index + struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 1, 1, len(index), start, 0)
-
-
-def largest(mode, kind, **options):
-    return lambda: saved(Image.new(mode, (20_000, 3_500), "white"), kind, **options)
-
-
-def zip_of_the_largest_images():
-    png = largest("L", "PNG", compress_level=1)()
-    return zipped({f"{number}.png": png + bytes(number) for number in range(32)})
-
-
-def tar_of_folders(count):
-    folder = tarfile.TarInfo("folder")
-    folder.type = tarfile.DIRTYPE
-    return gzip.compress(folder.tobuf() * count + bytes(1024), 1)
-
-
-# What to send, as bytes or as a sparse file's start and size, and words of its result.
-FILES = PAST_A_LIMIT | {
-    "index of a zip": (zip_with_a_large_index, "128 MiB"),
-    "entries of a tar": (lambda: tar_of_folders(500_001), "500,000 entries"),
-    "manifest.csv": (lambda: (b"file,subject\n", 257 * MIB), "256 MiB"),
-    "file of 50 GiB": (lambda: (b"", 50 << 30), "256 MiB"),
-    "at the limit: grey PNG": (largest("L", "PNG", compress_level=1), "no_finger"),
-    "at the limit: RGBA PNG": (largest("RGBA", "PNG", compress_level=1), "no_finger"),
-    "at the limit: grey JPEG 2000": (largest("L", "JPEG2000"), "no_finger"),
-    "at the limit: file of 256 MiB": (lambda: (nested(0), 256 * MIB), "no_finger"),
-    "at the limit: 32 grey PNGs in a zip": (zip_of_the_largest_images, "no_finger"),
-    "at the limit: depth": (lambda: nested(3), "no_finger"),
-    "name of 5,000 characters": (lambda: tarred({"n" * 5_000: b"?"}), "n" * 990),
-}
 
 
 def cap(pid=0):
@@ -90,6 +61,7 @@ class Trials:
         self.pids = [pid for role in self.roles.values() for pid in (role, *descendants(role))]
         for pid in self.pids:
             cap(pid)
+        self.peaks = []
         self.new_agency()
 
     def new_agency(self, quota_bytes=None):
@@ -98,27 +70,45 @@ class Trials:
             self.agency.quota_bytes = quota_bytes
         self.token = self.instance.run("token", "create", "--agency", self.agency.name)
 
+    def processor_seconds(self):
+        """Of the platform's processes and their children, and of the commands that have ended."""
+        ticks = 0
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK") + sum(os.times()[2:4])
+
+    def processes(self):
+        """They include the engines that web processes have started since."""
+        return {pid for role in self.roles.values() for pid in (role, *descendants(role))}
+
     @contextlib.contextmanager
     def measured(self, name):
-        """Prints the time, and the most memory that a process of the platform held."""
-        for pid in self.pids:
-            Path(f"/proc/{pid}/clear_refs").write_text("5")
-        started = time.monotonic()
+        """Prints the time, the processor time, and the most memory that a command or a process of the platform held."""
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                Path(f"/proc/{pid}/clear_refs").write_text("5")
+        self.peaks = []
+        started, used = time.monotonic(), self.processor_seconds()
         yield
-        seconds = time.monotonic() - started
-        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.pids]  # None may have died.
-        peak = max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
-        print(f"{name:50} {seconds:5.1f} s {peak >> 10:5} MiB", flush=True)
+        seconds, used = time.monotonic() - started, self.processor_seconds() - used
+        assert all(Path(f"/proc/{pid}").exists() for pid in self.pids), "A process has died."
+        for pid in self.processes():
+            with contextlib.suppress(OSError, IndexError):
+                self.peaks.append(int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]))
+        print(f"{name:50} {seconds:5.1f} s {used:5.1f} s of CPU {max(self.peaks) >> 10:5} MiB", flush=True)
         assert seconds < SECONDS
 
     def command(self, name, *paths):
-        """What it printed, and its results."""
+        """What it printed, its results and the pages that it passed over."""
         out = self.folder / f"out{next(self.numbers)}"
         env = self.instance.env | variables(token=self.token)
-        words = [*SLAPLINE, name, *paths, "--out", out, "--jobs", "1"]
-        done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=SECONDS, preexec_fn=cap)
-        assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
-        return done.stderr + "".join(path.read_text() for path in out.glob("results.jsonl"))
+        words = [*MEASURING, *SLAPLINE, name, *paths, "--out", out, "--jobs", "1"]
+        done = subprocess.run(words, env=env, capture_output=True, text=True, preexec_fn=cap)
+        assert done.returncode in (0, 1, 2) and "Traceback" not in done.stderr, done.stderr
+        self.peaks.append(int(done.stdout.split()[-1]))
+        tables = [path for path in out.glob("*.jsonl") if path.name != "tenprints.jsonl"]
+        return done.stderr + "".join(path.read_text() for path in tables)
 
     def request(self, method, path, headers=(), body=None):
         """A body that is an iterator goes without a length, unless a header gives one."""
@@ -141,9 +131,9 @@ class Trials:
         headers |= {"Upload-Offset": "0", "Content-Type": "application/offset+octet-stream"}
         return self.request("PATCH", location, headers, body)
 
-    def post(self, files):
+    def post(self, files, path=None):
         body, kind = urllib3.encode_multipart_formdata([("files", file) for file in files])
-        return self.request("POST", f"{self.batch()}/files", {"Content-Type": kind}, body)
+        return self.request("POST", path or f"{self.batch()}/files", {"Content-Type": kind}, body)
 
     def stored(self):
         with transaction() as session:
@@ -160,15 +150,42 @@ def expect(words, found):
     assert words in str(found), f"{words!r} is not in {str(found)[-2000:]}"
 
 
+def is_wanted(name):
+    return not sys.argv[1:] or any(word in name for word in sys.argv[1:])
+
+
 def try_files(trials):
     neighbour = trials.write("neighbour.png", nested(0))
-    for name, (build, words) in FILES.items():
-        path = trials.write(name if name.endswith(".csv") else "input", build())
+    for name in filter(is_wanted, FILES):
+        build, words = FILES[name]
+        suffix = Path(name).suffix
+        path = trials.write(f"manifest{suffix}" if suffix else "input", build())
         for command in ("segment", "submit"):
-            with trials.measured(f"{command}: {name}"):
+            with trials.measured(f"{command} {name}"):
                 results = trials.command(command, path, neighbour)
-                expect(words, [line for line in results.splitlines() if "neighbour" not in line])
+                expect(words, [line for line in results.splitlines() if suffix or "neighbour" not in line])
                 expect('"source": "neighbour.png"', results)
+        path.unlink()
+
+
+def try_one_call(trials):
+    small, large = ("small.png", nested(0)), ("large.png", largest_png())
+    calls = {
+        "33 MiB": ([("a.png", bytes(33 * MIB))], 413, "too_large"),
+        "41 files": ([small] * 41, 422, "too_many_slaps"),
+        "a PDF of 41 pages": ([("a.pdf", pdf_of_scans(41))], 200, "too_many_slaps"),
+        "a PDF of 40 pages": ([("a.pdf", pdf_of_scans(40))], 200, '"page": 39'),
+        "a PDF of nested forms": ([("a.pdf", pdf_of_nested_forms())], 200, "256 MiB or 50 s"),
+        "the largest RGBA PNG": ([("a.png", largest_png("RGBA"))], 200, FOUND),
+        "the largest card in a PDF": ([("a.pdf", largest_card("PDF"))], 200, FOUND),
+        "the largest PNG as often as fits": ([large] * min(40, 31 * MIB // len(large[1])), 200, FOUND),
+    }
+    for name, (files, status, words) in calls.items():
+        with trials.measured(f"one call: {name}"):
+            answer = trials.post(files, "/api/v1/segment")
+            assert answer[0] == status, answer
+            expect(words, answer[1])
+            assert trials.post([small], "/api/v1/segment")[0] == 200
 
 
 def try_requests(trials):
@@ -226,8 +243,10 @@ def main():
     print(f"The logs are in {folder}/data/logs, and stay there if a trial fails.", flush=True)
     with Instance(folder, "--workers", "1") as instance, configured(data=instance.data):
         trials = Trials(instance, folder)
-        for trial in (try_files, try_requests, try_quota):
-            trial(trials)
+        try_files(trials)
+        for name, trial in {"one call": try_one_call, "requests": try_requests, "quota": try_quota}.items():
+            if is_wanted(name):
+                trial(trials)
         expect("agree", instance.run("check"))
     shutil.rmtree(folder)
 
