@@ -17,8 +17,10 @@ def train_matcher(
     out: Annotated[Path, typer.Option(dir_okay=False, help="The matcher file to write.")],
     steps: Annotated[int, typer.Option(min=1, max=10_000_000)] = 8000,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    start: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A matcher to train further.")] = None,
 ) -> None:
     """Train the matcher of the sequence check. Run it again to resume after an interruption."""
+    from slapline.models.bundle import Bundle
     from slapline.training.dispatch import missing
 
     with plain_errors(), progress_bar(f"Training {out.name}") as show:
@@ -32,5 +34,6 @@ def train_matcher(
             steps,
             seed,
             lambda now: show(now.done, f"step {now.step}, loss {sum(now.losses.values()):.3f}"),
+            Bundle.read(start) if start else None,
         )
     typer.echo(f"Wrote {bundle.name} to {out}.")

@@ -116,9 +116,13 @@ class _Serving(nn.Module):
         return (self.network(images),)
 
 
-def serving_network(bundle: Bundle) -> nn.Module:
-    """A bundle's trained network, ready to run."""
+def trained_network(bundle: Bundle) -> Network:
     network = Network()
     with np.load(io.BytesIO(bundle.files[WEIGHTS]), allow_pickle=False) as arrays:
         network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-    return _Serving(network).eval()
+    return network
+
+
+def serving_network(bundle: Bundle) -> nn.Module:
+    """A bundle's trained network, ready to run."""
+    return _Serving(trained_network(bundle)).eval()

@@ -1,4 +1,4 @@
-"""Training the matcher from nothing, on a folder of single prints and on ridges grown along their flow."""
+"""Training the matcher, on a folder of single prints and on ridges grown along their flow."""
 
 import itertools
 from collections import deque
@@ -11,8 +11,8 @@ import torch
 from numpy.random import Generator
 
 from slapline.geometry import Grey
-from slapline.matching.extraction import Extractor
-from slapline.matching.network import Network
+from slapline.matching.extraction import KIND, Extractor
+from slapline.matching.network import WEIGHTS, Network, trained_network
 from slapline.models.bundle import Bundle
 from slapline.results import InputError
 from slapline.training.matcher.export import in_integers, to_bundle
@@ -33,6 +33,8 @@ _FIRST_ALIGNMENT = 400
 _STEPS_PER_NEW_TWINS = 8
 _TWINS_KEPT = 64
 _FILTER_RATE, _OTHER_RATE = 0.02, 0.004
+_LARGEST_GRADIENT = 5.0
+"""One huge gradient would rule Muon's momentum for hundreds of steps, and undo the training."""
 _WARM_UP_STEPS = 20
 _CALIBRATING_PRINTS = 32
 
@@ -87,24 +89,35 @@ class Optimisers:
         self._adam.load_state_dict(state["adam"])
 
 
-def train_matcher(prints: Path, out: Path, steps: int, seed: int, on_progress: Callable[[Progress], None]) -> Bundle:
-    """Writes the matcher to `out`. A run that was interrupted resumes from a checkpoint beside it."""
+def train_matcher(
+    prints: Path, out: Path, steps: int, seed: int, on_progress: Callable[[Progress], None], start: Bundle | None = None
+) -> Bundle:
+    """Trains a new matcher, or the matcher `start` further, and writes it to `out`.
+
+    A run that was interrupted resumes from a checkpoint beside `out`.
+    """
+    if start and (start.kind != KIND or WEIGHTS not in start.files):
+        raise InputError("bad_model", f"{start.name} is not a matcher that can be trained further.")
     fingers = read_fingers(prints)
     if len(fingers) < _REAL_PAIRS:
         raise InputError("no_prints", f"{prints} holds prints of {len(fingers)} fingers. Training needs {_REAL_PAIRS}.")
-    recipe = {"steps": steps, "seed": seed, "fingers": len(fingers)}
+    recipe: dict[str, Any] = {"steps": steps, "seed": seed, "fingers": len(fingers)}
+    if start:
+        recipe["start"] = start.recipe
     torch.manual_seed(seed)
-    network = Network().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = trained_network(start) if start else Network()
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimisers = Optimisers(network)
     out.parent.mkdir(parents=True, exist_ok=True)
-    checkpoint = out.with_name(f"{out.name}.{seed}-{steps}.checkpoint")
+    checkpoint = out.with_name(f"{out.name}.{start.name if start else 'new'}-{seed}-{steps}.checkpoint")
     pace = Pace(Run((), None, checkpoint, on_progress=on_progress), network, optimisers, None, steps)
 
-    batches, next_alignment = Batches(fingers, np.random.default_rng([seed, pace.step])), _FIRST_ALIGNMENT
+    batches = Batches(fingers, np.random.default_rng([seed, pace.step]))
+    next_alignment = 0 if start else _FIRST_ALIGNMENT
     for step in pace.over(itertools.count(pace.step)):
         if step >= next_alignment:
             batches.mates = aligned_mates(fingers, Extractor(to_bundle(network, recipe)))
-            next_alignment = 2 * step
+            next_alignment = 2 * max(step, _FIRST_ALIGNMENT)
         if step % _STEPS_PER_NEW_TWINS == 0 or len(batches.twins) < _TWINS_KEPT:
             batches.grow_twins()
         pace.record(_backward(network, batches.draw()))
@@ -122,4 +135,5 @@ def _backward(network: Network, pairs: Sequence[Pair]) -> dict[str, torch.Tensor
         output = network(images)
     parts = losses(output, pairs, _TWINS)
     torch.stack(list(parts.values())).sum().backward()  # type: ignore[no-untyped-call]
+    torch.nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT)
     return parts

@@ -11,6 +11,8 @@ from slapline.matching.descriptors import CELL, HARMONICS, LENGTH
 from slapline.training.matcher.pairs import SIDE, Pair
 
 _TEMPERATURE = 0.1
+_LEAST_LENGTH = 0.05
+"""A descriptor of blank paper is zero, and scaling it to unit length would give a gradient without bound."""
 _SPREAD_WEIGHT = 10
 _TWIN_WEIGHT = 3
 _SAME_SKIN = 1.6 * CELL / (SIDE / 2)
@@ -38,7 +40,7 @@ def losses(output: Tensor, pairs: Sequence[Pair], twins: int) -> dict[str, Tenso
     inside = places.abs().amax(2) < _INSIDE
     shared = shared.bool() & inside
 
-    output = torch.cat([functional.normalize(output[:, :LENGTH]), output[:, LENGTH:]], 1)
+    output = torch.cat([functional.normalize(output[:, :LENGTH], eps=_LEAST_LENGTH), output[:, LENGTH:]], 1)
     first = functional.grid_sample(output[0::2], places[:, None], align_corners=False)[:, :, 0].transpose(1, 2)
     second = output[1::2].flatten(2).transpose(1, 2)
 
@@ -82,4 +84,4 @@ def _turned(cells: Tensor, angles: Tensor) -> Tensor:
     phases = angles[..., None] * torch.from_numpy(HARMONICS)
     numbers = torch.view_as_complex(torch.unflatten(cells[..., :LENGTH], -1, (-1, 2)).contiguous())
     turned = torch.view_as_real(numbers * torch.complex(phases.cos(), phases.sin()))
-    return functional.normalize(turned.flatten(-2), dim=-1)
+    return functional.normalize(turned.flatten(-2), dim=-1, eps=_LEAST_LENGTH)
