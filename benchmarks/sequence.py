@@ -19,15 +19,18 @@ import cv2
 import numpy as np
 import typer
 
-import slapline
 from slapline.engine import process_tenprint
 from slapline.fingers import Hand
+from slapline.formats.images import decode_image
+from slapline.geometry import Grey
 from slapline.impressions import Tenprint
-from slapline.matching.check import check_sequence
+from slapline.matching.evidence import POOR_QUALITY
+from slapline.matching.extraction import BUNDLED, Extractor
 from slapline.matching.outcome import Check, Fault, SequenceCheck
-from slapline.matching.prints import Prints
-from slapline.matching.strangers import POOR_QUALITY
+from slapline.matching.prints import Print, Prints
 from slapline.matching.template import Template
+from slapline.matching.tenprints import PrintImage, check_images
+from slapline.models.bundle import Bundle
 from slapline.models.loading import load_detector
 from slapline.positions import FINGERS, position_of
 from slapline.slaps import STANDARD_PPI
@@ -37,6 +40,8 @@ from slapline.synthesis.tenprint import PlantedFault, draw_sources, impression_a
 app = typer.Typer()
 EXPECTED = {PlantedFault.ROLLED_TWICE: Fault.DUPLICATE_FINGER, PlantedFault.STRANGERS_SLAP: Fault.NO_MATCH}
 """The other faults are out of sequence."""
+REMEMBERED = 400
+"""Templates."""
 ROWS = (*PlantedFault, "all faults", "all faults, no impression poor", "sound", "sound, no impression poor")
 
 
@@ -44,35 +49,59 @@ class Taken(NamedTuple):
     """An impression as the check takes it."""
 
     prints: Prints
-    templates: dict[int, Template]
+    images: list[PrintImage]
+
+
+def taken(prints: Prints, images: dict[int, Grey]) -> Taken:
+    return Taken(prints, [PrintImage(Print(prints.key, at), pixels, STANDARD_PPI) for at, pixels in images.items()])
 
 
 Case = tuple[PlantedFault | None, list[Taken]]
 
 
-def checked(impressions: list[Taken]) -> SequenceCheck:
-    templates = {(each.prints.key, at): template for each in impressions for at, template in each.templates.items()}
-    return check_sequence([each.prints for each in impressions], templates)
+class RememberingExtractor(Extractor):
+    """Makes each template once, since an image is part of several tenprints."""
+
+    def __init__(self) -> None:
+        super().__init__(Bundle.read(BUNDLED))
+        self._made: dict[tuple[int, float], tuple[Grey, Template]] = {}
+
+    def template(self, pixels: Grey, ppi: float = STANDARD_PPI) -> Template:
+        key = id(pixels), ppi
+        if key not in self._made:
+            if len(self._made) > REMEMBERED:
+                del self._made[next(iter(self._made))]
+            self._made[key] = pixels, super().template(pixels, ppi)  # Holding the pixels keeps their id from reuse.
+        return self._made[key][1]
+
+
+extractor = cache(RememberingExtractor)
+
+
+def checked(impressions: list[Taken]) -> tuple[SequenceCheck, bool]:
+    """The check, and whether no impression is poor."""
+    images = {each.prints: each.images for each in impressions}
+    check, templates = check_images(list(images), images.__getitem__, extractor)
+    qualities = ([templates[each].quality for each in prints.prints if each in templates] for prints in images)
+    return check, all(own and np.median(own) > POOR_QUALITY for own in qualities)
 
 
 class Subject:
-    """A synthetic person, whose impressions are drawn, segmented and made into templates once."""
+    """A synthetic person, whose impressions are drawn and segmented once."""
 
     def __init__(self, seed: int) -> None:
         self.pixels = cache(Person(seed).impression)
-        self.rolled = cache(lambda code, take: slapline.template(self.pixels(code, take), STANDARD_PPI))
         self.slap = cache(self._slap)
 
     def taken(self, code: int, take: int, recorded_as: int) -> Taken:
         if code in FINGERS:
-            return Taken(Prints.of_single(recorded_as, recorded_as), {recorded_as: self.rolled(code, take)})
+            return taken(Prints.of_single(recorded_as, recorded_as), {recorded_as: self.pixels(code, take)})
         return self.slap(code, take, recorded_as)
 
     def _slap(self, code: int, take: int, recorded_as: int) -> Taken:
         impression = impression_at(recorded_as, self.pixels(code, take))
         (slap,) = process_tenprint(Tenprint((impression,)), detector(), check=False).slaps
-        templates = {position: slapline.template(crop, STANDARD_PPI) for position, crop in slap.crops.items()}
-        return Taken(Prints.of_slap(recorded_as, slap.result, impression.declared), templates)
+        return Taken(Prints.of_slap(recorded_as, slap.result, impression.declared), slap.print_images(recorded_as))
 
 
 detector = cache(lambda: load_detector(None, "cpu"))
@@ -91,10 +120,10 @@ def synthetic_cases(seeds: range) -> Iterator[Case]:
 
 def real_cases(folder: Path, repeats: int) -> Iterator[Case]:
     """The prints have no thumbs. A finger that is rolled twice is left out of its slap, which has no third print."""
-    sets: dict[tuple[str, str], dict[int, Template]] = defaultdict(dict)
+    sets: dict[tuple[str, str], dict[int, Grey]] = defaultdict(dict)
     for path in sorted(folder.iterdir()):
         name, position = path.stem.split("_")
-        sets[name[1:], name[0]][int(position)] = slapline.template(path, STANDARD_PPI)
+        sets[name[1:], name[0]][int(position)] = decode_image(path.read_bytes())[0]
     people, rng = sorted({person for person, _ in sets}), np.random.default_rng(0)
     faults = [fault for fault in PlantedFault if fault is not PlantedFault.THUMBS_SWAPPED]
     for person, (first, second), fault in itertools.product(people, ("ab", "ba"), [None, *faults * repeats]):
@@ -102,19 +131,15 @@ def real_cases(folder: Path, repeats: int) -> Iterator[Case]:
         sources, impressions = draw_sources(rng, fault, sorted(rolled)), []
         for code in rolled:
             source = sources[code]
-            if template := plain.pop(source.code, None) if source.take else rolled.get(source.code):
-                impressions.append(Taken(Prints.of_single(code, code), {code: template}))
+            pixels = plain.pop(source.code, None) if source.take else rolled.get(source.code)
+            if pixels is not None:
+                impressions.append(taken(Prints.of_single(code, code), {code: pixels}))
         stranger = sets[str(rng.choice([other for other in people if other != person])), second]
         for code in (Hand.RIGHT.code, Hand.LEFT.code):
             fingers, shown = position_of(code).fingers, stranger if sources[code].stranger else plain
-            templates = {finger: shown[finger] for finger in fingers if finger in shown}
-            impressions.append(Taken(Prints(code, tuple(templates), declared=fingers), templates))
+            crops = {finger: shown[finger] for finger in fingers if finger in shown}
+            impressions.append(taken(Prints(code, tuple(crops), declared=fingers), crops))
         yield fault, impressions
-
-
-def is_legible(impression: Taken) -> bool:
-    qualities = [template.quality for template in impression.templates.values()]
-    return bool(qualities) and float(np.median(qualities)) > POOR_QUALITY
 
 
 def report(cases: Iterable[Case]) -> None:
@@ -122,10 +147,10 @@ def report(cases: Iterable[Case]) -> None:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     fingers: Counter[Check] = Counter()
     for fault, impressions in cases:
-        check = checked(impressions)
+        check, is_legible = checked(impressions)
         named = fault and EXPECTED.get(fault, Fault.OUT_OF_SEQUENCE) in [reason.code for reason in check.reasons]
         rows = [fault, "all faults"] if fault else ["sound"]
-        if all(map(is_legible, impressions)):
+        if is_legible:
             rows.append(f"{rows[-1]}, no impression poor")
         for row in rows:
             counts[row].update(tenprints=1, review=int(bool(check.reasons)), named=int(bool(named)))
@@ -140,7 +165,7 @@ def report(cases: Iterable[Case]) -> None:
 
 
 @app.command()
-def synthetic(people: int = 250, first_seed: int = 30_000) -> None:
+def synthetic(people: int = 250, first_seed: int = 50_000) -> None:
     report(synthetic_cases(range(first_seed, first_seed + people)))
 
 

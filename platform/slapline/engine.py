@@ -3,21 +3,22 @@
 `readers.table.read_tenprints` gives the tenprints of a file's bytes, and `output.writer` writes what comes out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from slapline.formats import limits
 from slapline.formats.records import Record
 from slapline.geometry import Grey
 from slapline.impressions import Impression, Tenprint
-from slapline.matching.check import check_sequence
 from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import SequenceCheck, checked_result
-from slapline.matching.prints import PLAIN_IMPRESSION_TYPES, Prints, worth_comparing
+from slapline.matching.prints import PLAIN_IMPRESSION_TYPES, Print, Prints
 from slapline.matching.template import Template
+from slapline.matching.tenprints import PrintImage, check_images
 from slapline.models.detector import Detector
+from slapline.models.runtime import CPU, Runtime
 from slapline.positions import FINGERS, position_name
 from slapline.results import Doubt, InputError, Reason, Result, Status
 from slapline.segmentation import thresholds
@@ -43,6 +44,11 @@ class ProcessedSlap:
         crops = crop_fingers(positive(self.slap.pixels, self.result.negative), fingers)
         return {finger.position: crop for finger, crop in zip(fingers, crops, strict=True)}
 
+    def print_images(self, key: int) -> list[PrintImage]:
+        """The crops as the sequence check takes them, which knows this slap by `key`."""
+        ppi = self.result.ppi or STANDARD_PPI
+        return [PrintImage(Print(key, position), crop, ppi) for position, crop in self.crops.items()]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ProcessedTenprint:
@@ -54,7 +60,11 @@ class ProcessedTenprint:
 
 
 def process_tenprint(
-    tenprint: Tenprint, detector: Detector, threshold: float = DEFAULT_THRESHOLD, check: bool = True
+    tenprint: Tenprint,
+    detector: Detector,
+    threshold: float = DEFAULT_THRESHOLD,
+    check: bool = True,
+    matcher_runtime: Runtime = CPU,
 ) -> ProcessedTenprint:
     """Decodes and segments each slap, and then runs the sequence check.
 
@@ -66,7 +76,7 @@ def process_tenprint(
         processed = _process_slap(impression, detector, threshold, pixels_held)
         pixels_held += processed.slap.pixels.size if processed.slap else 0
         slaps.append(processed)
-    return _checked(tenprint, slaps) if check else ProcessedTenprint(tenprint, slaps)
+    return _checked(tenprint, slaps, matcher_runtime) if check else ProcessedTenprint(tenprint, slaps)
 
 
 def tenprint_record(processed: ProcessedTenprint) -> Record:
@@ -77,20 +87,21 @@ def tenprint_record(processed: ProcessedTenprint) -> Record:
     return record | {"impressions": impressions} | (processed.check or SequenceCheck({})).to_record()
 
 
-def single_template(impression: Impression, negative: bool = False) -> Template:
-    """The template of a rolled or plain finger that has an image to itself. Raises `InputError` on a damaged one."""
+def single_image(shown: Print, impression: Impression, negative: bool = False) -> PrintImage:
+    """A rolled or plain finger that has an image to itself, ready to match. Raises `InputError` on a damaged one."""
     image = impression.decode_unshared()
-    return bundled_extractor().template(positive(image.pixels, negative), single_ppi(image))
+    # An odd tag is not trusted, as image editors write their own over a scanner's.
+    ppi = image.ppi if image.ppi_declared or round(image.ppi or 0) in thresholds.SCANNER_PPIS else None
+    return PrintImage(shown, positive(image.pixels, negative), ppi or STANDARD_PPI)
 
 
-def single_ppi(image: Slap) -> float:
-    """A single finger's resolution. An odd tag is not trusted, as image editors write their own over a scanner's."""
-    if image.ppi and (image.ppi_declared or round(image.ppi) in thresholds.SCANNER_PPIS):
-        return image.ppi
-    return STANDARD_PPI
+def single_template(impression: Impression, negative: bool = False) -> Template:
+    """The template of a `single_image`."""
+    image = single_image(Print(0, 0), impression, negative)
+    return bundled_extractor().template(image.pixels, image.ppi)
 
 
-def _checked(tenprint: Tenprint, slaps: list[ProcessedSlap]) -> ProcessedTenprint:
+def _checked(tenprint: Tenprint, slaps: list[ProcessedSlap], runtime: Runtime) -> ProcessedTenprint:
     keys = {impression: key for key, impression in enumerate(tenprint.impressions)}
     by_key = {keys[slap.impression]: slap for slap in slaps}
     prints = [Prints.of_slap(key, slap.result, slap.impression.declared) for key, slap in by_key.items()]
@@ -98,27 +109,21 @@ def _checked(tenprint: Tenprint, slaps: list[ProcessedSlap]) -> ProcessedTenprin
         if impression.code in FINGERS and impression.image:
             rolled = impression.impression_type not in PLAIN_IMPRESSION_TYPES
             prints.append(Prints.of_single(key, impression.code, rolled))
-    check = check_sequence(prints, _templates(tenprint, by_key, worth_comparing(prints)))
+    negative = any(slap.result.negative for slap in slaps)
+
+    def images_of(impression: Prints) -> Iterable[PrintImage]:
+        if impression.key in by_key:
+            return by_key[impression.key].print_images(impression.key)
+        with suppress(InputError):  # A damaged rolled print leaves its finger unverified.
+            return [single_image(impression.prints[0], tenprint.impressions[impression.key], negative)]
+        return []
+
+    check, _ = check_images(prints, images_of, partial(bundled_extractor, runtime))
     checked = []
     for key, slap in by_key.items():
         result = checked_result(slap.result, key, check, slap.impression.declared)
         checked.append(slap if result is slap.result else replace(slap, result=result))
     return ProcessedTenprint(tenprint, checked, check)
-
-
-def _templates(
-    tenprint: Tenprint, slaps: Mapping[int, ProcessedSlap], wanted: list[Prints]
-) -> dict[tuple[int, int], Template]:
-    templates = {}
-    negative = any(slap.result.negative for slap in slaps.values())
-    for prints in wanted:
-        if slap := slaps.get(prints.key):
-            for position, crop in slap.crops.items():
-                templates[prints.key, position] = bundled_extractor().template(crop, slap.result.ppi or STANDARD_PPI)
-        else:
-            with suppress(InputError):  # A damaged rolled print leaves its finger unverified.
-                templates[prints.key, prints.positions[0]] = single_template(tenprint.impressions[prints.key], negative)
-    return templates
 
 
 def _process_slap(impression: Impression, detector: Detector, threshold: float, pixels_held: int) -> ProcessedSlap:

@@ -12,12 +12,14 @@ from typer.testing import CliRunner
 
 from slapline.cli.main import app
 from slapline.formats.images import encode_image
+from slapline.matching import extraction
 from slapline.models.backends import on_cpu, on_torch
 from slapline.models.bundle import BUNDLED, Bundle
 from slapline.models.lite.views import CLOSE_UP
 from slapline.models.network_server import open_network, serving
 from slapline.runner import pool
 from slapline.synthesis.slap import draw_slap
+from slapline.synthesis.tenprint import PlantedFault, as_transaction, draw_tenprint
 
 EMPTY = Bundle("empty", {}, {})
 
@@ -34,6 +36,12 @@ def load_doubler(bundle, name, device):
         return [2 * values, np.full(len(values), len(values))]
 
     return run
+
+
+@contextmanager
+def served_on_the_cpu(source, device):
+    with serving(pool.start_process) as server:
+        yield pool.Model(source, "cpu", server)
 
 
 def test_waiting_inputs_of_one_shape_run_together_and_each_caller_gets_its_own():
@@ -63,11 +71,6 @@ def test_the_command_gives_the_same_results_through_a_server(tmp_path, monkeypat
         assert ended.exit_code == 0, ended.output
         return [json.loads(line) for line in (tmp_path / out / "results.jsonl").read_text().splitlines()]
 
-    @contextmanager
-    def served_on_the_cpu(source, device):
-        with serving(pool.start_process) as server:
-            yield pool.Model(source, "cpu", server)
-
     alone = results("alone", "--jobs", "1")
     monkeypatch.setattr(pool, "opened_model", served_on_the_cpu)
     served = results("served", "--jobs", "2")
@@ -77,6 +80,21 @@ def test_the_command_gives_the_same_results_through_a_server(tmp_path, monkeypat
         assert [finger["cx"] for finger in there["fingers"]] == pytest.approx(
             [finger["cx"] for finger in here["fingers"]], abs=0.2
         )
+
+
+def test_the_sequence_check_sends_the_matchers_network_to_the_server_too(tmp_path, monkeypatch):
+    transaction = as_transaction(draw_tenprint(1, PlantedFault.THUMBS_SWAPPED, plain=True))
+    for name in ("a.an2", "b.an2"):
+        (tmp_path / name).write_bytes(transaction)
+    monkeypatch.setattr(pool, "opened_model", served_on_the_cpu)
+    # The pool's processes are forked from this one, and the server is not.
+    monkeypatch.setattr(extraction, "on_cpu", None)
+    extraction.bundled_extractor.cache_clear()
+    ended = CliRunner().invoke(app, ["segment", str(tmp_path), "--out", str(tmp_path / "out"), "--jobs", "1"])
+    assert ended.exit_code == 0, ended.output
+    tenprints = [json.loads(line) for line in (tmp_path / "out/tenprints.jsonl").read_text().splitlines()]
+    assert [[reason["positions"] for reason in each["reasons"]] for each in tenprints] == [[[1, 6]]] * 2
+    assert [finger["check"] for finger in tenprints[0]["fingers"]].count("confirmed") == 8
 
 
 def test_a_batch_that_a_device_cannot_hold_is_halved_and_at_last_left_to_the_graph():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import slapline
 from slapline.fingers import Finger, Hand
 from slapline.geometry import Box
-from slapline.matching import assignment
+from slapline.matching import evidence
 from slapline.matching.check import check_sequence
 from slapline.matching.outcome import Check, Move, checked_result
 from slapline.matching.prints import Prints, worth_comparing
@@ -80,7 +80,7 @@ def test_the_proposed_order_undoes_any_shuffle_whatever_the_order_of_arrival(tak
 
 def test_one_high_score_by_chance_does_not_make_two_confirmed_fingers_one(card, monkeypatch):
     lucky = {card.templates[1, 1], card.templates[13, 3]}
-    monkeypatch.setattr(assignment, "compare", lambda a, b: 15 if {a, b} == lucky else slapline.compare(a, b))
+    monkeypatch.setattr(evidence, "compare", lambda a, b: 15 if {a, b} == lucky else slapline.compare(a, b))
     assert set(card.check().fingers.values()) == {Check.CONFIRMED}
 
 
@@ -130,6 +130,40 @@ def test_a_strangers_slap_is_outvoted_only_by_a_third_impression(card):
 def test_one_rolled_print_of_a_stranger_is_named(card):
     card.roll(7, 7, take="stranger")
     assert (faults(card.check()), card.check().moves) == ([("no_match", (7,))], (Move(7, 7, None),))
+
+
+def test_two_people_under_one_subject_are_told_apart_though_each_matches_themselves(card):
+    for key in (20, 21):
+        card.slap(key, LEFT, take="stranger", declared=LEFT)
+    (reason,) = card.check().reasons
+    assert (reason.code, reason.impressions) == ("no_match", (20, 21))
+
+
+def test_a_finger_that_stands_for_another_in_every_impression_is_a_duplicate(card):
+    card.roll(6, 1, take=2)
+    del card.prints[Hand.THUMBS.code]
+    for key, position, take in ((11, 1, 1), (12, 6, 0)):
+        card.slap(key, (position,), (1,), take, declared=(position,))
+    assert set(faults(card.check())) == {("duplicate_finger", (1, 6))}
+
+
+def test_weak_matches_add_up_to_a_swap_that_neither_would_prove(card, monkeypatch):
+    def check_with(*weak_pairs):
+        weak = [{card.templates[one], card.templates[other]} for one, other in weak_pairs]
+        for name in ("compare", "compare_thoroughly"):
+            monkeypatch.setattr(evidence, name, lambda a, b: 8.5 if {a, b} in weak else 0)
+        return card.check()
+
+    for key, template in card.templates.items():
+        card.templates[key] = replace(template, records=template.records[:1])
+    assert faults(check_with(((2, 2), (13, 3)))) == []
+    assert faults(check_with(((2, 2), (13, 3)), ((3, 3), (13, 2)))) == [("out_of_sequence", (2, 3))]
+
+
+@given(st.floats(0, 200), st.floats(0, 5), st.floats(0, 2000))
+def test_a_higher_score_speaks_more_for_one_finger_and_a_blank_print_says_nothing(score, more, quality):
+    assert evidence.log_odds(score + more, quality) >= evidence.log_odds(score, quality)
+    assert abs(evidence.log_odds(0, 0)) < 0.2
 
 
 def test_a_slap_in_the_other_hands_record_is_a_fault_and_not_a_settled_doubt(card):

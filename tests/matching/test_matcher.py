@@ -6,10 +6,9 @@ import pytest
 
 import slapline
 from slapline.formats.images import encode_image
-from slapline.matching.assignment import LIKELY_MATCH, SURE_MATCH
 from slapline.matching.comparison import align
+from slapline.matching.evidence import LIKELY_MATCH, POOR_QUALITY, SURE_MATCH
 from slapline.matching.extraction import BUNDLED
-from slapline.matching.strangers import POOR_QUALITY
 from slapline.matching.template import Template
 from slapline.resampling import resized, turned
 

@@ -72,7 +72,7 @@ def test_a_planted_fault_is_caught_and_slaps_alone_cost_no_template(monkeypatch)
     ]
     assert [slap.result.status for slap in processed.slaps] == [Status.REVIEW] * 2 + [Status.OK] * 2
 
-    monkeypatch.setattr(engine, "bundled_extractor", lambda: pytest.fail("A template was made."))
+    monkeypatch.setattr(engine, "bundled_extractor", lambda runtime: pytest.fail("A template was made."))
     check = engine.process_tenprint(Tenprint(tenprint.impressions[-2:]), detector).check
     assert (check.status, set(check.fingers.values())) == (Status.OK, {"unverified"})
 

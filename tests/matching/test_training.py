@@ -6,9 +6,12 @@ from typer.testing import CliRunner
 
 from slapline.cli.main import app
 from slapline.formats.images import encode_image
+from slapline.matching.comparison import compare
 from slapline.matching.descriptors import LENGTH, network_input
+from slapline.matching.evidence import SURE_MATCH
 from slapline.matching.extraction import BUNDLED, KIND, Extractor, bundled_extractor
 from slapline.models.backends import on_cpu
+from slapline.models.bundle import BUNDLED as SEGMENTER
 from slapline.models.bundle import Bundle
 
 pytest.importorskip("torch")
@@ -26,6 +29,11 @@ def test_the_command_trains_a_matcher_that_makes_templates(tmp_path, person):
     assert len(template.records) > 0
     assert template.matcher != bundled_extractor().name
     assert sorted(tmp_path.iterdir()) == [out, prints]
+
+    assert "is not a matcher" in CliRunner().invoke(app, [*command, "--start", str(SEGMENTER)]).output
+    assert CliRunner().invoke(app, [*command, "--start", str(BUNDLED)]).exit_code == 0
+    further = Extractor(Bundle.read(out))
+    assert compare(*(further.template(person.impression(11, take)) for take in (0, 1))) > SURE_MATCH
 
 
 def test_mates_are_bent_onto_each_other(person):

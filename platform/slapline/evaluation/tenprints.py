@@ -18,12 +18,11 @@ from slapline.impressions import Impression, Tenprint
 from slapline.matching.check import check_sequence
 from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import Check
-from slapline.matching.prints import Prints
+from slapline.matching.prints import Print, Prints
 from slapline.matching.template import Template
 from slapline.models.detector import Detector
 from slapline.positions import FINGERS
 from slapline.results import InputError
-from slapline.slaps import STANDARD_PPI
 
 KIND = "tenprints"
 MISSED = "missed"
@@ -116,9 +115,9 @@ def _check(slap: ProcessedSlap, references: Mapping[int, Template]) -> dict[int,
     # The labels count as sure, or the check would put them right and hide the model's mistake.
     prints = [replace(Prints.of_slap(_SLAP_KEY, slap.result, slap.impression.declared), unsure=False)]
     prints += [Prints.of_single(position, position) for position in references]
-    templates = {(position, position): template for position, template in references.items()}
-    for position, crop in slap.crops.items():
-        templates[_SLAP_KEY, position] = bundled_extractor().template(crop, slap.result.ppi or STANDARD_PPI)
+    templates = {Print(position, position): template for position, template in references.items()}
+    for shown, pixels, ppi in slap.print_images(_SLAP_KEY):
+        templates[shown] = bundled_extractor().template(pixels, ppi)
     checks = check_sequence(prints, templates).fingers
     return {position: checks[position].value for position in slap.crops}
 

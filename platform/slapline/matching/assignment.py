@@ -1,155 +1,130 @@
-"""Which prints of a tenprint are one finger, and which position each of those fingers has."""
+"""Which finger each print of a tenprint shows.
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+The search starts from the labels. It lists the mistakes that could have been made, such as swapping two rolled prints,
+and takes the one that makes the scores likeliest, if by more than that mistake is rare. It goes on until none does.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 from slapline.fingers import Hand
-from slapline.matching.comparison import compare, compare_both_ways
+from slapline.matching.evidence import SURE_MATCH, Evidence
 from slapline.matching.prints import Print, Prints
-from slapline.matching.template import Template
 from slapline.positions import FINGERS, mirrored_position
 
-NO_MATCH = 2.5
-"""The score below which two good prints are different fingers."""
-LIKELY_MATCH = 4.5
-"""The score from which two prints are one finger, if they were expected to be."""
-SURE_MATCH = 10.0
-"""The score from which two prints are one finger, whatever their labels say."""
+Places = Mapping[Print, int]
+"""The finger that each print shows: its position, or minus its position if the finger is someone else's."""
 
-_REFERENCES_PER_POSITION = 4
-"""Every print is compared with so many of each position's best, so that work grows only as the prints do."""
-
-# How far a label is trusted. The fingers of a slap cannot change places. Single prints can, and thumbs most often do.
-_TRUST_IN_SLAP = 3.0
-_TRUST_IN_ROLLED = 2.0
-_TRUST_IN_PLAIN_SINGLE = 1.5
-_TRUST_IN_MUDDLED_ROLLED = 1.0
-_TRUST_IN_UNSURE = 0.5
-_MANY_ASTRAY = 3
-"""With so many rolled prints out of place, the rolled prints count as muddled."""
-
-Scores = Mapping[Print, Mapping[Print, float]]
-"""Each print's score with the prints that it was compared with."""
+# The log odds that the ridges must give for a mistake: the more, the rarer it is and the more ways it can be made.
+_UNSURE_LABELS = 1.0
+_THUMBS_CROSSED = 4.0
+_HANDS_SWAPPED = 4.5
+_STRANGER = 5.7
+_SINGLES_SWAPPED = 6.5
+_WRONG_FINGER = 7.0
+_SURE_LABELS = 7.5
+_UNSURE_STRANGER = 8.5
+"""Higher than `_STRANGER`, since the boxes of an unsure slap may lie on other skin than the fingertips."""
+_SAME_FINGER_THROUGHOUT = 16.0
+"""Two positions show one finger in every impression. The labels agree then, so one chance match must not do."""
+_PER_PRINT = 0.001
+"""Of two mistakes that explain as much, the one that blames fewer and poorer prints is taken."""
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
-    fingers: Mapping[Print, frozenset[Print]]
-    """For each print, all prints of its finger, itself included."""
-    positions: Mapping[Print, int]
-    """The true position of each print that matches another. A stranger's prints have none."""
+class Mistake(NamedTuple):
+    moves: Places
+    """The places that put it right."""
+    cost: float
 
 
-def score_prints(templates: Mapping[Print, Template]) -> Scores:
-    """Prints come out from the best to the poorest, so that nothing later depends on the order of their arrival."""
-    ranked = sorted(templates, key=lambda each: (-templates[each].quality, each))
-    scores: dict[Print, dict[Print, float]] = {each: {} for each in ranked}
-    references: dict[int, list[Print]] = defaultdict(list)
-    for each in ranked:
-        for reference in (other for own in references.values() for other in own if other.impression != each.impression):
-            score = compare_both_ways if each.position == reference.position else compare
-            scores[each][reference] = scores[reference][each] = score(templates[each], templates[reference])
-        if len(references[each.position]) < _REFERENCES_PER_POSITION:
-            references[each.position].append(each)
-    return scores
+def assign(impressions: Sequence[Prints], evidence: Evidence) -> Places:
+    """The likeliest place of every print."""
+    impressions = sorted(impressions, key=lambda impression: impression.key)
+    places = {each: each.position for impression in impressions for each in impression.prints}
+    while mistake := _likeliest(impressions, evidence, places):
+        places |= mistake.moves
+    return places
 
 
-def assign(impressions: Mapping[int, Prints], scores: Scores) -> Assignment:
-    fingers = _fingers(scores)
-    matched = [finger for finger in dict.fromkeys(fingers.values()) if len(finger) > 1]
-    ranked = list(scores)
-    positions = _positions(matched, _trust_in_prints(impressions, ranked, _TRUST_IN_ROLLED))
-    astray = [each for each, to in positions.items() if impressions[each.impression].rolled and to != each.position]
-    if len(astray) >= _MANY_ASTRAY:
-        positions = _positions(matched, _trust_in_prints(impressions, ranked, _TRUST_IN_MUDDLED_ROLLED))
-    return Assignment(fingers, positions)
+def _likeliest(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Mistake | None:
+    fingers: dict[int, set[Print]] = defaultdict(set)
+    for each, place in places.items():
+        fingers[place].add(each)
+    supports = {place: evidence.support(prints) for place, prints in fingers.items()}
+
+    def gain(mistake: Mistake) -> float:
+        total = -mistake.cost
+        for place in sorted({*mistake.moves.values(), *(places[each] for each in mistake.moves)}):
+            arriving = {each for each, to in mistake.moves.items() if to == place}
+            total += evidence.support(fingers[place] - mistake.moves.keys() | arriving) - supports.get(place, 0)
+        return total - _PER_PRINT * sum(1 + 1 / (1 + evidence.ranks.get(each, len(places))) for each in mistake.moves)
+
+    own = [impression for impression in impressions if all(places[each] > 0 for each in impression.prints)]
+    mistakes = [
+        *_mistakes_of_singles(own, places),
+        *_mistakes_of_slaps(own),
+        *_strangers(own, evidence, places),
+        *_repeated_fingers(evidence, places),
+    ]
+    best = max(mistakes, key=gain, default=None)
+    return best if best and gain(best) > 0 else None
 
 
-def _fingers(scores: Scores) -> dict[Print, frozenset[Print]]:
-    """Joins matching prints, the strongest matches first."""
-    fingers = {each: frozenset({each}) for each in scores}
-    pairs = [(score, one, other) for one, own in scores.items() for other, score in own.items() if one < other]
-    pairs.sort(key=lambda pair: _least_score(*pair[1:]) - pair[0])
-    for score, one, other in pairs:
-        if score < _least_score(one, other):
-            break
-        if other in fingers[one]:
+def _mistakes_of_singles(impressions: Sequence[Prints], places: Places) -> Iterator[Mistake]:
+    """Fingers that have an image to themselves can be taken in any order. Rolled and plain ones are taken apart."""
+    for rolled in (True, False):
+        singles = [each.prints[0] for each in impressions if each.is_single and each.rolled == rolled]
+        for each in singles:
+            for finger in FINGERS:
+                yield Mistake({each: finger}, _WRONG_FINGER)
+        for one, other in combinations(singles, 2):
+            are_plain_thumbs = not rolled and {places[one], places[other]} == set(Hand.THUMBS.positions)
+            cost = _THUMBS_CROSSED if are_plain_thumbs else _SINGLES_SWAPPED
+            yield Mistake({one: places[other], other: places[one]}, cost)
+        if len(singles) > 2:
+            yield Mistake({each: mirrored_position(places[each]) for each in singles}, _HANDS_SWAPPED)
+
+
+def _mistakes_of_slaps(impressions: Sequence[Prints]) -> Iterator[Mistake]:
+    """A slap's fingers cannot change places, but they may be others of the hand, or the other hand's."""
+    for slap in impressions:
+        if slap.is_single:
             continue
-        # Among a tenprint's many pairs one may score high by chance, so the other prints of both fingers have a say.
-        labels = {each.position for each in fingers[one] | fingers[other]}
-        if len(labels) == 1 or _mean_score(fingers[one], fingers[other], scores) >= SURE_MATCH:
-            _join(fingers, one, other)
-    # Two hints of the same mix-up bear each other out, and so does one with a sure match.
-    crossed = [(one, other) for score, one, other in pairs if score >= LIKELY_MATCH and one.position != other.position]
-    hints = [(one, other) for one, other in crossed if len(fingers[one]) == len(fingers[other]) == 1]
-    sure = [(one, other) for one, other in crossed if other in fingers[one]]
-    support = Counter(_mix_up(*pair) for pair in hints + sure)
-    for one, other in hints:
-        if support[_mix_up(one, other)] > 1 and len(fingers[one]) == len(fingers[other]) == 1:
-            _join(fingers, one, other)
-    return fingers
+        doubted = slap.labellings(slap.expected_layouts) if slap.unsure else []
+        for labelling in slap.labellings(slap.layouts):
+            moves = {each: labelling[each.position] for each in slap.prints}
+            yield Mistake(moves, _UNSURE_LABELS if labelling in doubted else _SURE_LABELS)
+        # Crossed thumbs show in reverse, and so do the fingers of a slap that was taken for the wrong way up.
+        reversed_labels = zip(slap.from_left, reversed(slap.from_left), strict=True)
+        cost = _THUMBS_CROSSED if set(slap.positions) == set(Hand.THUMBS.positions) else _SURE_LABELS
+        yield Mistake(
+            {Print(slap.key, label): to for label, to in reversed_labels}, cost - slap.unsure * _UNSURE_LABELS
+        )
 
 
-def _least_score(one: Print, other: Print) -> float:
-    return LIKELY_MATCH if one.position == other.position else SURE_MATCH
+def _strangers(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Iterator[Mistake]:
+    """An impression may be someone else's, and then so are all that surely match it."""
+    left = {impression.key: impression for impression in impressions}
+    while left:
+        group = [left.pop(next(iter(left)))]
+        for member in group:
+            for each in member.prints:
+                keys = {
+                    other.impression for other in evidence.matches(each, SURE_MATCH) if places[other] == places[each]
+                }
+                group += [left.pop(key) for key in sorted(keys) if key in left]
+        moves = {each: -places[each] for member in group for each in member.prints}
+        yield Mistake(moves, _UNSURE_STRANGER if all(member.unsure for member in group) else _STRANGER)
 
 
-def _mean_score(ones: frozenset[Print], others: frozenset[Print], scores: Scores) -> float:
-    return fmean(scores[one][other] for one in ones for other in others if other in scores[one])
-
-
-def _join(fingers: dict[Print, frozenset[Print]], one: Print, other: Print) -> None:
-    """One impression cannot show a finger twice, so a match that would mean that is passed over."""
-    joined = fingers[one] | fingers[other]
-    if len({each.impression for each in joined}) == len(joined):
-        fingers.update(dict.fromkeys(joined, joined))
-
-
-def _mix_up(one: Print, other: Print) -> frozenset[int]:
-    """What would be mixed up if these were one finger: their two positions, or both hands."""
-    if other.position == mirrored_position(one.position):
-        return frozenset(FINGERS)
-    return frozenset({one.position, other.position})
-
-
-def _positions(fingers: Sequence[frozenset[Print]], trust: Mapping[Print, float]) -> dict[Print, int]:
-    """Each print votes for its label, and the fingers take the positions that have the most votes in all."""
-    votes: list[dict[int, float]] = [defaultdict(float) for _ in fingers]
-    for own, finger in zip(votes, fingers, strict=True):
-        for each in finger:
-            own[each.position] += trust[each]
-    chosen = zip(fingers, _best_positions(votes), strict=True)
-    return {each: position for finger, position in chosen if position for each in finger}
-
-
-def _trust_in_prints(impressions: Mapping[int, Prints], ranked: Sequence[Print], rolled: float) -> dict[Print, float]:
-    """Between impressions of one kind, the one with the best print is trusted a little more, which breaks ties."""
-    trust = {}
-    for rank, key in enumerate(dict.fromkeys(each.impression for each in ranked), 1):
-        for each in impressions[key].prints:
-            trust[each] = (rolled if impressions[key].rolled else _trust_in_plain(impressions[key], each)) + 0.01 / rank
-    return trust
-
-
-def _trust_in_plain(impression: Prints, each: Print) -> float:
-    if impression.unsure:
-        return _TRUST_IN_UNSURE
-    if impression.is_single or Hand.of(each.position) is Hand.THUMBS:
-        return _TRUST_IN_PLAIN_SINGLE
-    return _TRUST_IN_SLAP
-
-
-def _best_positions(votes: Sequence[Mapping[int, float]]) -> tuple[int | None, ...]:
-    """A position or None for each finger, such that no two share one and the votes for them are the most."""
-    best: dict[frozenset[int], tuple[float, tuple[int | None, ...]]] = {frozenset(): (0, ())}
-    for own in votes:
-        extended = {taken: (total, (*chosen, None)) for taken, (total, chosen) in best.items()}
-        for taken, (total, chosen) in best.items():
-            for position in own.keys() - taken:
-                rival = extended.get(taken | {position})
-                if rival is None or total + own[position] > rival[0]:
-                    extended[taken | {position}] = (total + own[position], (*chosen, position))
-        best = extended
-    return max(best.values(), key=lambda option: option[0])[1]
+def _repeated_fingers(evidence: Evidence, places: Places) -> Iterator[Mistake]:
+    """One finger may have been taken for two in every impression. No impression can show it twice."""
+    for each, place in places.items():
+        for other in evidence.matches(each, SURE_MATCH):
+            both = [shown for shown in places if places[shown] in (place, places[other])]
+            if place != places[other] and len({shown.impression for shown in both}) == len(both):
+                yield Mistake(
+                    {shown: places[other] for shown in both if places[shown] == place}, _SAME_FINGER_THROUGHOUT
+                )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slapline.geometry import Floats
-from slapline.matching.template import Template
+from slapline.matching.template import Levelled, Template
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,12 +43,12 @@ def compare(a: Template, b: Template) -> float:
     """A score from 0 upwards, higher for the same finger. The order of the two does not matter."""
     if _is_smaller(b, a):
         a, b = b, a
-    return _overlap(a, b)[0]
+    return _overlap(a, b, a.anchors)[0]
 
 
-def compare_both_ways(a: Template, b: Template) -> float:
-    """`compare` at twice the cost. The larger print's anchors sometimes find a pose that the smaller one's miss."""
-    return max(_overlap(a, b)[0], _overlap(b, a)[0])
+def compare_thoroughly(a: Template, b: Template) -> float:
+    """`compare` at about five times the cost, with more anchors of both prints. It finds more of the poor ones."""
+    return max(_overlap(a, b, a.many_anchors)[0], _overlap(b, a, b.many_anchors)[0])
 
 
 def align(a: Template, b: Template) -> Alignment:
@@ -56,7 +56,7 @@ def align(a: Template, b: Template) -> Alignment:
     if _is_smaller(b, a):
         reverse = align(b, a)
         return Alignment(reverse.score, reverse.second, reverse.first, reverse.weights)
-    score, places, agreement = _overlap(a, b)
+    score, places, agreement = _overlap(a, b, a.anchors)
     paired = agreement > 0
     first, second = a.to_pixels(a.cells.places[paired]), b.to_pixels(places[paired])
     return Alignment(score, first, second, np.minimum(agreement[paired], 1).astype(np.float64))
@@ -68,13 +68,15 @@ def _is_smaller(a: Template, b: Template) -> bool:
     return a.quality < b.quality
 
 
-def _overlap(probe: Template, other: Template) -> tuple[float, NDArray[np.complex64], NDArray[np.float32]]:
+def _overlap(
+    probe: Template, other: Template, anchors: Levelled
+) -> tuple[float, NDArray[np.complex64], NDArray[np.float32]]:
     # Importing Numba takes longer than a slap does, and most runs compare nothing.
     from slapline.matching.tracking import best_overlap
 
     if probe.matcher != other.matcher:
         raise ValueError(f"A template of {probe.matcher} cannot be compared with one of {other.matcher}.")
-    anchors, candidates = probe.anchors, other.candidates
+    candidates = other.candidates
     if not (len(anchors.cells) and len(candidates.cells)):
         return 0.0, np.zeros_like(probe.cells.places), np.zeros_like(probe.cells.clarity)
     even, odd = anchors.even.T @ candidates.even, anchors.odd.T @ candidates.odd

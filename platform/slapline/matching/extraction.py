@@ -11,8 +11,9 @@ from slapline.geometry import Grey
 from slapline.matching.descriptors import CELL, LENGTH, network_input
 from slapline.matching.skin import LARGEST_SIDE, find_skin
 from slapline.matching.template import CELL_RECORD, Template
-from slapline.models.backends import on_cpu
+from slapline.models.backends import Network, on_cpu, on_torch
 from slapline.models.bundle import Bundle
+from slapline.models.runtime import CPU, Runtime
 from slapline.resampling import resized
 from slapline.slaps import STANDARD_PPI
 
@@ -32,14 +33,17 @@ _COARSEST_PERIOD = 13.5
 """No finger has coarser ridges, so the image has twice the resolution that was assumed."""
 _SLIGHT_ZOOM = 1.2
 """A greater change of size is kept only if the network finds the ridges clearer for it."""
+_BATCHED_STEP = 64
+"""A network server joins only inputs of one shape, so for it their sides are filled up to multiples of this."""
 
 
 class Extractor:
-    """A trained network, which makes templates on one core."""
+    """A trained network, which makes templates."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, runtime: Runtime = CPU) -> None:
         self.name = bundle.name
-        self._network = on_cpu(bundle, KIND)
+        self._network = runtime.open(_load_network, bundle, KIND)
+        self._input_step = _BATCHED_STEP if runtime.server else 1
 
     def template(self, pixels: Grey, ppi: float = STANDARD_PPI) -> Template:
         """`pixels` show one finger at any angle, with dark ridges. An image with no ridges gives an empty template."""
@@ -64,7 +68,7 @@ class Extractor:
     def _described(self, skin: Grey, origin: tuple[float, float], zoom: float) -> Template:
         skin = skin[:LARGEST_SIDE, :LARGEST_SIDE]
         whole_cells = cv2.copyMakeBorder(skin, 0, -skin.shape[0] % CELL, 0, -skin.shape[1] % CELL, cv2.BORDER_REPLICATE)
-        ((output,),) = self._network(network_input(np.asarray(whole_cells, np.uint8))[None, None])
+        output = self._network_output(np.asarray(whole_cells, np.uint8))
         clarity = (1 + np.tanh(output[-1] / 2)) / 2
         rows, columns = np.nonzero(clarity > _LEAST_CLARITY)
         cells = output[:, rows, columns].T
@@ -75,6 +79,23 @@ class Extractor:
         records["flow"] = np.round(np.arctan2(cells[:, LENGTH + 1], cells[:, LENGTH]) * 128 / np.pi) % 256
         records["descriptor"] = np.round(descriptors * (127 / np.abs(descriptors).max(axis=1, keepdims=True)))
         return Template(self.name, records, origin, 1 / zoom)
+
+    def _network_output(self, whole_cells: Grey) -> NDArray[np.float32]:
+        """Shape (channels, rows, columns), as `network.Network` describes it."""
+        ridges = network_input(whole_cells)
+        below, beside = (-side % self._input_step for side in ridges.shape)
+        filled = cv2.copyMakeBorder(ridges, 0, below, 0, beside, cv2.BORDER_CONSTANT)
+        [outputs] = self._network(filled[None, None])
+        rows, columns = (side // CELL for side in whole_cells.shape)
+        return outputs[0, :, :rows, :columns]
+
+
+def _load_network(bundle: Bundle, name: str, device: str) -> Network:
+    if device == "cpu":
+        return on_cpu(bundle, name)
+    from slapline.matching.network import serving_network  # It imports torch.
+
+    return on_torch(serving_network(bundle), device, bundle, name)
 
 
 def _sharpened(channels: NDArray[np.float32], clarity: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -89,8 +110,9 @@ def _sharpened(channels: NDArray[np.float32], clarity: NDArray[np.float32]) -> N
 
 
 @cache
-def bundled_extractor() -> Extractor:
-    return Extractor(Bundle.read(BUNDLED))
+def bundled_extractor(runtime: Runtime = CPU) -> Extractor:
+    """The matcher that ships in the package. Each process loads it once."""
+    return Extractor(Bundle.read(BUNDLED), runtime)
 
 
 def _size_correction(period: float) -> float:

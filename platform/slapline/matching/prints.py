@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple, Self
 
 from slapline.fingers import Hand
@@ -65,6 +66,23 @@ class Prints:
     def layouts(self) -> list[tuple[int, ...]]:
         """The fingers of each slap that this could be, from left to right."""
         return [self.declared, *(hand.positions for hand in Hand)]
+
+    @property
+    def expected_layouts(self) -> list[tuple[int, ...]]:
+        """Those that would be nobody's fault. An examiner should see a slap that is another than was declared."""
+        return [self.declared] if self.declared else self.layouts
+
+    @property
+    def from_left(self) -> list[int]:
+        """Its labels in the order in which the fingers lie."""
+        own_layout = next((layout for layout in self.layouts if set(self.positions) <= set(layout)), self.positions)
+        return sorted(self.positions, key=own_layout.index)
+
+    def labellings(self, layouts: Sequence[tuple[int, ...]]) -> list[dict[int, int]]:
+        """Each way in which a hand of one of these layouts could have printed it, as a position for each label."""
+        labels = self.from_left
+        choices = (chosen for layout in layouts for chosen in combinations(layout, len(labels)))
+        return [dict(zip(labels, chosen, strict=True)) for chosen in dict.fromkeys(choices)]
 
 
 def worth_comparing(impressions: Sequence[Prints]) -> list[Prints]:

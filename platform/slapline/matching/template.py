@@ -21,7 +21,7 @@ GRID_MARGIN = 2
 
 _MAGIC = b"SLPT"
 _HEADER = struct.Struct("<4sH32s3dI")
-_MOST_ANCHORS = 36
+_ANCHORS, _MANY_ANCHORS = 36, 100
 _LEAST_CANDIDATE_CLARITY = 0.25
 _LEGIBLE = (0.45, 0.7)
 """The clarities from which a cell begins to count as legible, and from which it counts fully."""
@@ -115,9 +115,17 @@ class Template:
 
     @cached_property
     def anchors(self) -> Levelled:
-        """The clearest cells of every second row and column, with which the search for an alignment starts."""
+        """The cells with which the search for an alignment starts."""
+        return self._clearest(_ANCHORS)
+
+    @cached_property
+    def many_anchors(self) -> Levelled:
+        return self._clearest(_MANY_ANCHORS)
+
+    def _clearest(self, count: int) -> Levelled:
+        """The clearest cells, with those of every second row and column preferred, so that they spread out."""
         spaced = (self.records["column"] % 2 == 0) & (self.records["row"] % 2 == 0)
-        return self._levelled(np.argsort(-self.cells.clarity * (1 + 3 * spaced), kind="stable")[:_MOST_ANCHORS])
+        return self._levelled(np.argsort(-self.cells.clarity * (1 + 3 * spaced), kind="stable")[:count])
 
     def _levelled(self, chosen: NDArray[np.int64]) -> Levelled:
         level = turned(self.cells.descriptors[chosen], -self.cells.flow[chosen]).T

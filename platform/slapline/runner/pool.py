@@ -20,6 +20,7 @@ from slapline.memory import keep_freed_memory
 from slapline.models.detector import Detector
 from slapline.models.loading import load_detector, uses_gpu
 from slapline.models.network_server import serving
+from slapline.models.runtime import CPU, Runtime
 from slapline.results import Reason
 from slapline.runner.plan import Task
 from slapline.runner.tasks import FileResults, Options, failed, run_task
@@ -39,6 +40,11 @@ class Model:
     source: str | None
     device: str
     server: str | None = None
+
+    @property
+    def matcher_runtime(self) -> Runtime:
+        """The matcher shares the model's network server. Without one it stays on the CPU."""
+        return Runtime(self.device, self.server) if self.server else CPU
 
 
 @contextmanager
@@ -80,7 +86,7 @@ def run_tasks(tasks: Iterable[Task], options: Options, model: Model, jobs: int) 
 def _run(task: Task, options: Options, model: Model) -> list[FileResults]:
     detector = cached_detector(model)
     try:
-        return run_task(task, options, detector)
+        return run_task(task, options, detector, model.matcher_runtime)
     except OSError:
         raise  # The output cannot be written, or the network server is gone. That holds for every other file too.
     except Exception as error:

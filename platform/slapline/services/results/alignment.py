@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from slapline.geometry import Floats, Grey
-from slapline.matching.assignment import LIKELY_MATCH
 from slapline.matching.comparison import align
+from slapline.matching.evidence import LIKELY_MATCH
 from slapline.matching.outcome import SequenceCheck
 from slapline.matching.prints import Print
 from slapline.matching.template import Template

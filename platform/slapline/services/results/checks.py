@@ -6,24 +6,20 @@ Templates are made from the stored crops and rolled prints each time, and never 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from slapline.engine import single_ppi
+from slapline.engine import single_image
 from slapline.formats.images import decode_image
-from slapline.geometry import Grey
 from slapline.impressions import Impression
-from slapline.matching.check import check_sequence
 from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import Contradiction, SequenceCheck, checked_result
-from slapline.matching.prints import Print, Prints, worth_comparing
-from slapline.matching.template import Template
+from slapline.matching.prints import Print, Prints
+from slapline.matching.tenprints import PrintImage, check_images
 from slapline.output.codes import true_code
 from slapline.results import InputError, Status
-from slapline.segmentation.crop import positive
 from slapline.services.ingest import backlog
 from slapline.services.results import alignment, images, outcomes, slaps
 from slapline.services.results.alignment import Picture
@@ -74,18 +70,22 @@ def run(tenprint: WholeTenprint, fresh: Mapping[int, Outcome], contents: images.
     prints = [Prints.of_slap(key, outcome.result, _declaration(outcome)) for key, outcome in own.items()]
     prints += [Prints.of_single(each.id, each.position or 0, is_rolled(each)) for each in singles]
 
-    wanted = {each.key for each in worth_comparing(prints)}
     negative = any(outcome.result.negative for outcome in own.values())
-    crops = (crop for key in own if key in wanted for crop in _crops(key, own[key], contents))
-    templates: dict[Print, Template] = {}
     pictures: dict[Print, Picture] = {}
-    for shown, pixels, ppi in chain(crops, _decoded(singles, negative, watched)):
-        pictures[shown] = Picture.of(pixels, ppi)
-        if shown.impression in wanted:
-            with watched():
-                templates[shown] = bundled_extractor().template(pixels, ppi)
 
-    check = _without_decided(check_sequence(prints, dict(templates.items())), tenprint.row)
+    def images_of(impression: Prints) -> Iterator[PrintImage]:
+        if impression.key in own:
+            found = _crops(impression.key, own[impression.key], contents)
+        else:
+            found = _decoded({row: singles[row] for row in singles if row.id == impression.key}, negative, watched)
+        for image in found:
+            pictures[image.shown] = Picture.of(image.pixels, image.ppi)
+            yield image
+
+    check, templates = check_images(prints, images_of, bundled_extractor, watched)
+    check = _without_decided(check, tenprint.row)
+    if not templates:  # A lone finger record has nothing to be compared with, but pages need its size.
+        pictures = _measured(singles, watched)
     return Checked(
         tenprint,
         check,
@@ -104,14 +104,14 @@ def _declaration(outcome: Outcome) -> Declaration:
     return Declaration(outcome.result.hand, frozenset(row.absent), code=code)
 
 
-def _crops(key: int, outcome: Outcome, contents: images.Contents) -> Iterator[tuple[Print, Grey, float]]:
+def _crops(key: int, outcome: Outcome, contents: images.Contents) -> Iterator[PrintImage]:
     if outcome.pictures is None:
         return
     packed = outcome.pictures.content or contents[outcome.pictures.key]
     for finger in outcome.result.fingers:
         start, size, _ = outcome.pictures.crops[finger.box]
         pixels, _ = decode_image(packed[start : start + size])
-        yield Print(key, finger.position), pixels, outcome.result.ppi or STANDARD_PPI
+        yield PrintImage(Print(key, finger.position), pixels, outcome.result.ppi or STANDARD_PPI)
 
 
 def _read(rows: Sequence[StoredImpression], contents: images.Contents, watched: Watchdog) -> FingerRecords:
@@ -123,15 +123,19 @@ def _read(rows: Sequence[StoredImpression], contents: images.Contents, watched: 
     return {row: impressions[row.id] for row in rows}
 
 
-def _decoded(records: FingerRecords, negative: bool, watched: Watchdog) -> Iterator[tuple[Print, Grey, float]]:
+def _decoded(records: FingerRecords, negative: bool, watched: Watchdog) -> Iterator[PrintImage]:
     """The single fingers that can be decoded. A damaged one leaves its finger unverified."""
     for row, impression in records.items():
         try:
             with watched():
-                image = impression.decode_unshared()
+                image = single_image(Print(row.id, row.position or 0), impression, negative)
         except InputError:
             continue
-        yield Print(row.id, row.position or 0), positive(image.pixels, negative), single_ppi(image)
+        yield image
+
+
+def _measured(records: FingerRecords, watched: Watchdog) -> dict[Print, Picture]:
+    return {image.shown: Picture.of(image.pixels, image.ppi) for image in _decoded(records, False, watched)}
 
 
 def _sizes(records: FingerRecords, pictures: Mapping[Print, Picture]) -> dict[int, Picture]:
@@ -213,7 +217,7 @@ def measure_singles(tenprint: WholeTenprint, watched: Watchdog) -> None:
     """Decode the single fingers of a tenprint that gets no check, and note their sizes, so that pages may show them."""
     rows = [each for each in tenprint.finger_records if each.width is None]
     records = _read(rows, images.fetch(rows), watched)
-    pictures = {shown: Picture.of(pixels, ppi) for shown, pixels, ppi in _decoded(records, False, watched)}
+    pictures = _measured(records, watched)
     with transaction() as session:
         bulk.update(session, StoredImpression, _new_sizes(tenprint, _sizes(records, pictures)))
 
