@@ -57,7 +57,7 @@ def test_a_pack_that_is_cut_short_or_holds_a_member_without_a_row_is_named(batch
         row.crops_key = None
     objects.put(originals, objects.get(originals)[:-1])
     assert slapline("check").stdout.splitlines() == [
-        f"orphan object: {crops}",
+        f"pack with an orphan member: {crops}",
         f"object of the wrong size: {originals}",
     ]
 

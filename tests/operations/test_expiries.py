@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import func, update
 
 from slapline.services.ingest import uploads
-from slapline.services.results import packing
+from slapline.services.results import export_zips
 from slapline.store import collection, objects
 from slapline.store.database import transaction
 from slapline.store.tables.batches import Upload
@@ -31,7 +31,7 @@ def after(age):
 
 def test_an_export_in_parts_and_half_an_upload_are_kept_for_seven_days(batch, monkeypatch):
     api = site.bearer(create_app(), site.new_token(batch.agency_id))
-    monkeypatch.setattr(packing, "PART_BYTES", 1)
+    monkeypatch.setattr(export_zips, "PART_BYTES", 1)
     parts = exported(api, batch)
     assert len(parts) >= 3 and sum(len(records_in(part)) for part in parts) == 4
     for part in parts:

@@ -13,7 +13,7 @@ from slapline.services.accounts import agencies
 from slapline.services.ingest import batches, uploads
 from slapline.services.learning import datasets
 from slapline.services.removal import erasure, scopes
-from slapline.services.results import corrections, outcomes, packing, slaps
+from slapline.services.results import corrections, export_zips, outcomes, slaps
 from slapline.store import objects
 from slapline.store.database import transaction
 from slapline.store.staging import staging
@@ -244,7 +244,9 @@ def test_slap_waits_for_its_archive_to_be_unpacked(batch, admin):
 
 
 @pytest.mark.parametrize("scope", ["slap", "batch"])
-@pytest.mark.parametrize(("queue", "module", "step"), [("segment", outcomes, "prepare"), ("chores", packing, "pack")])
+@pytest.mark.parametrize(
+    ("queue", "module", "step"), [("segment", outcomes, "prepare"), ("chores", export_zips, "write")]
+)
 def test_deletion_while_a_worker_has_the_slap(batch, admin, monkeypatch, scope, queue, module, step):
     send(batch, {"victim.png": png("victim")})
     [victim] = slaps_of(batch)

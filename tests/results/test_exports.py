@@ -21,7 +21,7 @@ from slapline.fingers import Finger, Hand
 from slapline.geometry import Box
 from slapline.output.writer import EncodedCrop, Writer
 from slapline.services.accounts import agencies
-from slapline.services.results import corrections, export_chunks, exports, packing, slaps
+from slapline.services.results import corrections, export_chunks, export_zips, exports, slaps
 from slapline.services.work import leases
 from slapline.store import collection
 from slapline.store.database import transaction
@@ -171,10 +171,10 @@ def test_export_waits_for_its_batch_unless_told_not_to(batch, examiner):
 # Kills its own process once the second part is in the bucket, but before a row names it.
 DYING_WORKER = """
 import os, signal
-from slapline.services.results import packing
+from slapline.services.results import export_zips
 from slapline.store import objects
 from slapline_workers.worker import WorkLoop
-packing.PART_SLAPS, put, keys = 2, objects.put, []
+export_zips.PART_SLAPS, put, keys = 2, objects.put, []
 objects.put = lambda key, content: [put(key, content), keys.append(key), keys[1:] and os.kill(os.getpid(), 9)]
 WorkLoop(["chores"]).work()
 """
@@ -190,7 +190,7 @@ def test_export_in_parts_survives_a_killed_worker(batch, examiner, monkeypatch, 
     assert killed.returncode == -signal.SIGKILL
     assert list(tmp_path.iterdir()) == []
 
-    monkeypatch.setattr(packing, "PART_SLAPS", 2)
+    monkeypatch.setattr(export_zips, "PART_SLAPS", 2)
     make_due()
     work("chores")
     parts = [[each["source"] for each in records_in(archive)] for archive in zips_of(examiner, export_id)]
@@ -204,22 +204,22 @@ def test_segment_workers_encode_the_crops_and_the_zip_is_the_same(batch, examine
     monkeypatch.setitem(export_chunks.CHUNK_SLAPS, crops, 1)
     monkeypatch.setattr("slapline.output.writer.nfiq2", lambda crop, ppi: int(crop.mean()) % 100)
     monkeypatch.setattr("slapline.output.writer.datetime", Mock(now=lambda zone: datetime(2026, 1, 1, tzinfo=zone)))
-    pack, encode, own_work = packing.pack, Writer.encode, []
+    write, encode, own_work = export_zips.write, Writer.encode, []
 
-    def pack_with_help(*arguments):
+    def write_with_help(*arguments):
         for _ in range(2):  # No worker comes to the last chunk.
             worker = Worker(name="any", abilities=["nbis"])
             attempt(leases.Lease(leases.claim(Queue.SEGMENT, worker), worker))
         corrections.correct(examiner.caller, corrected, 1, Hand.RIGHT, FINGERS[:1])
         monkeypatch.setattr(Writer, "encode", counting)
-        return pack(*arguments)
+        return write(*arguments)
 
     def counting(writer, crop, *arguments):
         own_work.append(not isinstance(crop, EncodedCrop))
         return encode(writer, crop, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(packing, "pack", pack_with_help)
+        patch.setattr(export_zips, "write", write_with_help)
         [shared] = exported(examiner, batch, crops=crops)
     each = len(FINGERS)
     assert own_work == [True] * each + [False] * each + [True] * (1 + each)
@@ -236,7 +236,7 @@ def test_removing_an_export_removes_the_crops_that_were_encoded_for_it(batch, ex
     monkeypatch.setitem(export_chunks.CHUNK_SLAPS, "wsq", 1)
     export_id = ask(examiner, batch, crops="wsq")
     with transaction() as session:
-        packing.share_out(session, session.get(Export, export_id))
+        export_zips.share_out(session, session.get(Export, export_id))
     work("segment")
     assert sum("/exports/" in key for key in stored_keys()) == 2
     examiner.delete(f"/api/v1/exports/{export_id}")

@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 from flask import Request
 
 from slapline.services.ingest import buffers
+from slapline.store.ranges import RangeReader
 
 
 class BufferedRequest(Request):
@@ -38,34 +39,19 @@ class BufferedRequest(Request):
             super().close()
 
 
-class _Section(io.RawIOBase):
+class _Section(RangeReader):
     """A part at the end of a shared file, since a request may have more parts than a process may open files."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(0, self._read_range)
         self._file = file
         self._start = file.seek(0, io.SEEK_END)
-        self._size = 0
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def write(self, data: Any) -> int:
         """Append. Each part is whole before the next begins."""
-        self._size += len(data)
+        self.size += len(data)
         return self._file.write(data)
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        self._position = origins[whence] + offset
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        rest = max(self._size - self._position, 0)
-        self._file.seek(self._start + self._position)
-        data = self._file.read(rest if size < 0 else min(size, rest))
-        self._position += len(data)
-        return data
+    def _read_range(self, start: int, length: int) -> bytes:
+        self._file.seek(self._start + start)
+        return self._file.read(length)

@@ -21,6 +21,7 @@ from urllib3.exceptions import HTTPError
 from slapline.formats.names import clean_name, is_system_file
 from slapline.results import InputError
 from slapline.store import s3
+from slapline.store.ranges import RangeReader
 
 _AWS = "https://s3.amazonaws.com"
 _READ_SECONDS = 60
@@ -58,7 +59,17 @@ class BucketFile:
         return PurePosixPath(self.key).name
 
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Ranges(self), _BUFFER_BYTES)
+        return io.BufferedReader(RangeReader(self.size, self._fetch), _BUFFER_BYTES)
+
+    def _fetch(self, start: int, length: int) -> bytes:
+        """A range of it, in one request, which fails if the object has changed."""
+        unchanged: dict[str, Any] = {"If-Match": f'"{self.etag}"'}
+        with _as_os_errors():
+            response = _client(os.getpid()).get_object(self.bucket, self.key, start, length, unchanged)
+            try:
+                return bytes(response.read(decode_content=False))
+            finally:
+                response.release_conn()
 
 
 def list_files(addresses: Sequence[str]) -> list[tuple[str, BucketFile]]:
@@ -123,43 +134,3 @@ def _as_os_errors() -> Iterator[None]:
         raise ConnectionError(f"The store answered {error.code}.") from error
     except (MinioException, HTTPError, s3.StoreDown) as error:
         raise ConnectionError(f"The store does not answer properly ({error}).") from error
-
-
-class _Ranges(io.RawIOBase):
-    """An object as a seekable file. Each read is one request, which fails if the object has changed."""
-
-    def __init__(self, file: BucketFile) -> None:
-        self._file, self._position = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._fetch(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._fetch(self._file.size)
-
-    def _fetch(self, most: int) -> bytes:
-        file = self._file
-        length = min(most, file.size - self._position)
-        if length <= 0:
-            return b""
-        unchanged: dict[str, Any] = {"If-Match": f'"{file.etag}"'}
-        with _as_os_errors():
-            response = _client(os.getpid()).get_object(file.bucket, file.key, self._position, length, unchanged)
-            try:
-                data: bytes = response.read(decode_content=False)
-            finally:
-                response.release_conn()
-        self._position += len(data)
-        return data

@@ -23,4 +23,4 @@ def run(lease: Lease) -> None:
 
 
 def give_up(session: Session, job: Job, reason: Reason) -> None:
-    outcomes.abandon(session, [row.id for row in backlog.owed(session, job)], reason)
+    outcomes.abandon(session, [row.id for row in backlog.slaps_of(session, job)], reason)

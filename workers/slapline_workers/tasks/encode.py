@@ -2,7 +2,7 @@
 
 from sqlalchemy import select, update
 
-from slapline.services.results import export_chunks, packing
+from slapline.services.results import export_chunks, export_zips
 from slapline.services.work.leases import Lease
 from slapline.store import keys, objects
 from slapline.store.database import transaction
@@ -18,7 +18,7 @@ def run(lease: Lease) -> None:
             return
         slap_ids, export = found
         rows = session.scalars(select(StoredSlap).where(StoredSlap.id.in_(slap_ids))).all()
-        options = packing.options_of(session, export)
+        options = export_zips.options_of(session, export)
     try:
         content = export_chunks.encode(rows, options, lease.check)
     except objects.MissingObject:  # One of the slaps has just been corrected or deleted.

@@ -7,8 +7,8 @@ from tempfile import TemporaryFile
 from sqlalchemy.orm import Session
 
 from slapline.results import Reason, Status
-from slapline.services.results import exports, packing
-from slapline.services.results.packing import Packed
+from slapline.services.results import export_zips, exports
+from slapline.services.results.export_zips import Written
 from slapline.services.transfers import export_buckets
 from slapline.services.work.leases import Lease
 from slapline.store import keys
@@ -23,11 +23,11 @@ def run(lease: Lease) -> None:
             return
         if not export.parts:
             exports.begin(session, export)
-        packing.share_out(session, export)
+        export_zips.share_out(session, export)
     # The file has no name, so a worker that is killed leaves no fingerprint on its disk.
     with TemporaryFile() as file, lease.staging() as staged:
-        packed = packing.pack(export, file, lease.check)
-        part = _describe(export, file, packed)
+        written = export_zips.write(export, file, lease.check)
+        part = _describe(export, file, written)
         file.seek(0)
         staged.put({part.key: file})
         if export.to_bucket:
@@ -35,7 +35,7 @@ def run(lease: Lease) -> None:
             export_buckets.write_part(export, part, file, lease.job.attempts)
         with lease.finish() as session:
             # A deletion may have taken the export, and then what is staged must go too.
-            if exports.add_part(session, part, packed.resume_after):
+            if exports.add_part(session, part, written.resume_after):
                 staged.keep(session)
 
 
@@ -43,7 +43,7 @@ def give_up(session: Session, job: Job, reason: Reason) -> None:
     exports.fail(session, job.payload["export"], reason)
 
 
-def _describe(export: Export, file: BufferedRandom, packed: Packed) -> ExportPart:
+def _describe(export: Export, file: BufferedRandom, written: Written) -> ExportPart:
     """The row for the zip that has just been written to `file`."""
     size = file.tell()
     file.seek(0)
@@ -53,7 +53,7 @@ def _describe(export: Export, file: BufferedRandom, packed: Packed) -> ExportPar
         key=keys.export_part(export),
         size=size,
         sha256=hashlib.file_digest(file, "sha256").hexdigest(),
-        ok=packed.counts[Status.OK],
-        review=packed.counts[Status.REVIEW],
-        failed=packed.counts[Status.FAILED],
+        ok=written.counts[Status.OK],
+        review=written.counts[Status.REVIEW],
+        failed=written.counts[Status.FAILED],
     )

@@ -1,4 +1,4 @@
-"""Segment a chunk of a batch's slaps."""
+"""Segment some slaps of a batch."""
 
 import time
 from collections import deque
@@ -50,7 +50,7 @@ def run(lease: Lease) -> None:
 
 
 def give_up(session: Session, job: Job, reason: Reason) -> None:
-    rows = backlog.owed(session, job)
+    rows = backlog.slaps_of(session, job)
     outcomes.abandon(session, [row.id for row in rows], reason)
     due_checks.request(session, session.get_one(Batch, job.batch_id), {row.impression.tenprint_id for row in rows})
 
@@ -84,7 +84,7 @@ def _results(
     def compute(fetched: Fetched) -> Segmented:
         return segmenting.process(fetched, method, detector, watched)
 
-    fetched = chain.from_iterable(_map_ahead(segmenting.fetch, segmenting.bundles(groups), _FETCHING_THREADS))
+    fetched = chain.from_iterable(_map_ahead(segmenting.fetch, segmenting.portions(groups), _FETCHING_THREADS))
     if lease.worker.device == "cuda":
         # Some threads decode and cut while the slaps of the others are a batch on the device.
         yield from _map_ahead(compute, fetched, _GPU_THREADS)

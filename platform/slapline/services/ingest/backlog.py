@@ -1,4 +1,4 @@
-"""Hands slaps to segment workers, in chunks. Callers hold the batch's lock."""
+"""Divides a batch's waiting slaps among jobs for the segment workers. Callers hold the batch's lock."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -23,7 +23,7 @@ LONG_BACKLOG = 256
 """Once a batch has so many slaps waiting, its segment jobs are twice as large."""
 
 
-def places(session: Session, batch: Batch, count: int, kind: Kind = "segment") -> list[int]:
+def assign_jobs(session: Session, batch: Batch, count: int, kind: Kind = "segment") -> list[int]:
     """A job id for each of `count` slaps.
 
     The batch's last job is topped up while no worker has it. So a lone slap starts at once, and slaps that arrive
@@ -79,7 +79,7 @@ def add(session: Session, batch: Batch, slap_ids: Sequence[int], kind: Kind = "s
     """Queue stored slaps. A job that had one of them can no longer write its result."""
     if not slap_ids:
         return
-    _hand_over(session, dict(zip(slap_ids, places(session, batch, len(slap_ids), kind), strict=True)))
+    _hand_over(session, dict(zip(slap_ids, assign_jobs(session, batch, len(slap_ids), kind), strict=True)))
     if kind == "segment":
         _forget_failures(session, slap_ids)
 
@@ -97,7 +97,7 @@ def _hand_over(session: Session, job_of_slap: dict[int, int]) -> None:
     bulk.update(session, StoredSlap, [{"id": slap_id, "job_id": job_id} for slap_id, job_id in job_of_slap.items()])
 
 
-def owed(session: Session, job: Job) -> Sequence[StoredSlap]:
+def slaps_of(session: Session, job: Job) -> Sequence[StoredSlap]:
     """The slaps that still wait for this job."""
     return session.scalars(select(StoredSlap).where(StoredSlap.job_id == job.id).order_by(StoredSlap.id)).all()
 
@@ -105,11 +105,11 @@ def owed(session: Session, job: Job) -> Sequence[StoredSlap]:
 def take(lease: Lease) -> Sequence[StoredSlap]:
     """The slaps to work on. After a failure each gets a job of its own, so that only the one at fault is set aside."""
     with transaction() as session:
-        slaps = owed(session, lease.job)
+        slaps = slaps_of(session, lease.job)
     if lease.job.failures <= 0 or len(slaps) < 2:
         return slaps
     with lease.finish() as session:
-        _split(session, lease.job, owed(session, lease.job))
+        _split(session, lease.job, slaps_of(session, lease.job))
     return []
 
 

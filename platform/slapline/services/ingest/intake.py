@@ -283,7 +283,7 @@ def _add_slaps(session: Session, batch: Batch, arrivals: Sequence[_Arrival]) -> 
     if not described:
         return
     slaps = [slap for new, row in described for slap in _slap_columns(batch, new, row)]
-    for slap, job_id in zip(slaps, backlog.places(session, batch, len(slaps)), strict=True):
+    for slap, job_id in zip(slaps, backlog.assign_jobs(session, batch, len(slaps)), strict=True):
         slap["job_id"] = job_id
     adding = insert(StoredSlap).returning(StoredSlap.id, sort_by_parameter_order=True)
     ids = iter(session.scalars(adding.execution_options(render_nulls=True), slaps).all())

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 from uuid import UUID
 
 from sqlalchemy import delete, exists, func, select, update
@@ -22,17 +22,19 @@ from slapline.services.errors import ConflictError, NotFoundError, TooLargeError
 from slapline.services.ingest import announcements, batches, buffers, files, intake, quota
 from slapline.store import keys, objects
 from slapline.store.database import transaction
+from slapline.store.ranges import RangeReader
 from slapline.store.staging import discard, staging
 from slapline.store.tables.batches import Batch, File, FileOutcome, Piece, Upload, named
 
 MAX_BYTES = 200 << 30
 PIECE_BYTES = 8 << 20
-"""The most of one file that a request holds in memory."""
+"""The most that a request stores at once."""
 KEPT = timedelta(days=7)
 """How long an interrupted upload can be resumed."""
 _GROUP_FILES = 64
 _GROUP_BYTES = 16 << 20
 _READ_BYTES = 1 << 18
+_READ_AHEAD_BYTES = 2 << 20
 
 
 class _Sent(NamedTuple):
@@ -142,13 +144,13 @@ def _append_piece(upload: Upload, offset: int, piece: IO[bytes]) -> int:
         raise TooLargeError("too_long", f"The upload was declared as {upload.size:,} bytes, but more were sent.")
     with buffers.storing(size):
         data = _drain(piece)
-        if not offset and _fails_unread(upload, data[:HEAD_BYTES]):
+        if not offset and _refuse_oversized(upload, data[:HEAD_BYTES]):
             return upload.size
         _add_piece(upload, offset, data)
     return offset + size
 
 
-def _fails_unread(upload: Upload, head: bytes) -> bool:
+def _refuse_oversized(upload: Upload, head: bytes) -> bool:
     """Fail an upload that is too large for a file and is no archive. It then counts as wholly received."""
     try:
         if len(head) == HEAD_BYTES and not is_archive(head):
@@ -256,33 +258,11 @@ def expire() -> None:
 def open_pieces(upload_id: UUID) -> IO[bytes]:
     """The upload's bytes as a seekable file, read from the bucket as they are needed."""
     with transaction() as session:
-        found = select(Piece).where(Piece.upload_id == upload_id).order_by(Piece.start)
-        return io.BufferedReader(_Pieces(list(session.scalars(found))), 2 << 20)
+        pieces = session.scalars(select(Piece).where(Piece.upload_id == upload_id).order_by(Piece.start)).all()
 
+    def fetch(start: int, length: int) -> bytes:
+        piece = pieces[bisect_right(pieces, start, key=lambda each: each.start) - 1]
+        offset = start - piece.start
+        return objects.get(piece.key, offset, min(length, piece.size - offset))
 
-class _Pieces(io.RawIOBase):
-    def __init__(self, pieces: list[Piece]) -> None:
-        self._pieces, self._size, self._position = pieces, sum(piece.size for piece in pieces), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
-        return self._position
-
-    def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(PIECE_BYTES), b""))
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        piece = self._pieces[bisect_right(self._pieces, self._position, key=lambda piece: piece.start) - 1]
-        start = self._position - piece.start
-        data = objects.get(piece.key, start, min(len(buffer), piece.size - start))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    return io.BufferedReader(RangeReader(sum(piece.size for piece in pieces), fetch), _READ_AHEAD_BYTES)

@@ -9,9 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from sqlalchemy import exists, or_, select
 from sqlalchemy.orm import Session
@@ -22,14 +20,15 @@ from slapline.services.operations.backup_files import BackupFolder, damaged
 from slapline.services.operations.backup_journal import Journal
 from slapline.store import collection, dump, encrypted, objects, revisions, schema
 from slapline.store.database import allow_idling, open_session, owner_transaction, transaction
+from slapline.store.paging import pages
 from slapline.store.tables.accounts import Token, User
 from slapline.store.tables.batches import Batch
 
 FORMAT = 1
 _THREADS = 8
 _PAGE = 256
+"""A thread pool's `map` would otherwise queue millions of objects at once."""
 
-Item = TypeVar("Item")
 OnObject = Callable[[], None]
 
 
@@ -94,7 +93,7 @@ def _snapshot() -> Iterator[Session]:
 def _save_objects(folder: BackupFolder, journal: Journal, keys: Iterable[str], on_object: OnObject) -> Copied:
     copied = Copied()
     with ThreadPoolExecutor(_THREADS) as pool:
-        for page in _pages(keys):
+        for page in pages(keys, _PAGE):
             earlier = [journal.digest_of(key) for key in page]
             saved = []
             try:
@@ -207,15 +206,8 @@ def _upload_objects(folder: BackupFolder, on_object: OnObject) -> Copied:
 
     copied = Copied()
     with folder.index.open(newline="", errors="replace") as index, ThreadPoolExecutor(_THREADS) as pool:
-        for page in _pages(row for row in csv.reader(index) if row):
+        for page in pages(filter(None, csv.reader(index)), _PAGE):
             for _ in pool.map(upload, page):
                 copied.objects += 1
                 on_object()
     return copied
-
-
-def _pages(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """The items in lists, since a thread pool's `map` would queue millions of them at once."""
-    rest = iter(items)
-    while page := list(islice(rest, _PAGE)):
-        yield page

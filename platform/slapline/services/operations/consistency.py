@@ -89,11 +89,16 @@ def _orphans(session: Session) -> Iterator[Problem]:
     pack = _pack_of(known.c.key).label("pack")
     counts = select(pack, func.count(known.c.key.distinct()).label("members")).group_by("pack").subquery()
     members = cast(func.substring(_listed.c.key, packs.PACK_KEY), BigInteger)
-    unknown = select(_listed.c.key).where(
-        ~exists().where(known.c.key == _listed.c.key),
-        ~exists().where(counts.c.pack == _listed.c.key, counts.c.members == members),
+    unknown = (
+        select(_listed.c.key, counts.c.members)
+        .outerjoin(counts, counts.c.pack == _listed.c.key)
+        .where(~exists().where(known.c.key == _listed.c.key))
+        .where(counts.c.members.is_(None) | (counts.c.members < members))
     )
-    yield from (Problem("orphan object", key) for key in session.scalars(unknown) if _in_bucket(key))
+    for key, known_members in session.execute(unknown):
+        if _in_bucket(key):
+            # An operator may delete an orphan, but not a pack whose other members are in use.
+            yield Problem("pack with an orphan member" if known_members else "orphan object", key)
 
 
 def _kept_versions(_session: Session) -> Iterator[Problem]:

@@ -235,7 +235,7 @@ def _new_sizes(tenprint: WholeTenprint, pictures: Mapping[int, Picture]) -> list
 def finish_job(session: Session, job: Job, done: Sequence[Checked]) -> None:
     """Save what a check job found, let go of the slaps that it held, and queue anew what has changed meanwhile."""
     batch = session.get_one(Batch, job.batch_id)
-    held = backlog.owed(session, job)
+    held = backlog.slaps_of(session, job)
     session.execute(update(StoredSlap).where(StoredSlap.job_id == job.id).values(job_id=None))
     if batch.quality:  # The job may have taken a slap from a quality job.
         unscored = [row.id for row in held if any(finger.quality is None for finger in row.fingers)]

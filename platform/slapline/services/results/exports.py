@@ -1,4 +1,4 @@
-"""Asking for exports, and keeping track of them. `services.results.packing` writes their zips."""
+"""Asking for exports, and keeping track of them. `services.results.export_zips` writes their zips."""
 
 from collections.abc import Sequence
 from dataclasses import asdict

@@ -31,8 +31,8 @@ _BOX_COLUMNS = ("cx", "cy", "width", "height", "angle")
 
 _FINISHED = "job_id = NULL, revision = slaps.revision + 1, finished_at = now()"
 _REVIEWED = f"{_FINISHED}, reviewed_at = now()"
-# A file that is one image shares its slap's fate.
-_MIRROR = text("""
+# A file that is one image is listed as failed exactly when its slap is.
+_COPY_OUTCOME_TO_FILES = text("""
     UPDATE files SET
         outcome = CASE WHEN failed THEN 'failed' ELSE 'accepted' END,
         reason_code = CASE WHEN failed THEN reasons -> 0 ->> 'code' END,
@@ -185,8 +185,9 @@ def save(
 ) -> None:
     """Replace the results of slaps of one batch, whose lock the caller holds, and have their tenprints checked.
 
-    A worker gives its `job_id`, after keeping what it staged. It then writes only the slaps that still wait for that
-    job, so never one that a person has corrected meanwhile. It has `checked` the tenprints with these ids itself.
+    The caller has kept the objects that it staged. With a `job_id`, only the slaps that still wait for that job are
+    written, so never one that a person has corrected meanwhile. The tenprints with the ids in `checked` get no new
+    check, since the caller sees to theirs.
     """
     if not outcomes:
         return
@@ -201,7 +202,7 @@ def save(
     batch = session.get_one(Batch, outcomes[0].row.batch_id)
     outcomes, ids = [each for each in outcomes if each.row.id in old_keys], list(old_keys)
     bulk.update(session, StoredSlap, [_columns(each) for each in outcomes], also=_REVIEWED if reviewed else _FINISHED)
-    session.execute(_MIRROR, {"ids": ids})
+    session.execute(_COPY_OUTCOME_TO_FILES, {"ids": ids})
     if replaced := [slap_id for slap_id, key in old_keys.items() if key]:
         session.execute(delete(StoredFinger).where(StoredFinger.slap_id.in_(replaced)))
     bulk.insert(session, StoredFinger, [finger for each in outcomes for finger in _fingers(each)])
@@ -277,4 +278,4 @@ def abandon(session: Session, slap_ids: Sequence[int], reason: Reason) -> None:
     chosen = update(StoredSlap).where(StoredSlap.id.in_(slap_ids)).execution_options(synchronize_session=False)
     session.execute(chosen.where(StoredSlap.status.is_(None)).values(job_id=None, **intake.failed_columns(reason)))
     session.execute(chosen.where(StoredSlap.job_id.is_not(None)).values(job_id=None))
-    session.execute(_MIRROR, {"ids": list(slap_ids)})
+    session.execute(_COPY_OUTCOME_TO_FILES, {"ids": list(slap_ids)})

@@ -13,6 +13,7 @@ from slapline.results import InputError, Result
 from slapline.services.results import images, outcomes, slaps, tenprints
 from slapline.services.results.checks import Watchdog
 from slapline.slaps import STANDARD_PPI
+from slapline.store import bulk
 from slapline.store.tables.accounts import Agency
 from slapline.store.tables.slaps import StoredFinger, StoredSlap
 from slapline.store.tables.tenprints import StoredImpression
@@ -27,7 +28,7 @@ class Scores:
 
 
 def singles_of(session: Session, rows: Sequence[StoredSlap]) -> list[list[StoredImpression]]:
-    """For each of the slaps' tenprints, its single fingers without a score. They go with its first slap with crops."""
+    """The unscored single fingers of each tenprint whose first slap with crops is in `rows`, so each has one job."""
     ids = {row.id for row in rows}
     found = []
     for tenprint in tenprints.load(session, {row.impression.tenprint_id for row in rows if row.impression.code}):
@@ -39,11 +40,11 @@ def singles_of(session: Session, rows: Sequence[StoredSlap]) -> list[list[Stored
 
 def score(rows: Sequence[StoredSlap], singles: Sequence[Sequence[StoredImpression]], watched: Watchdog) -> Scores:
     scores = Scores({}, {})
+    crops = slaps.crops_of(rows)
     for row in rows:
-        crops = slaps.crops(row)
         for finger in row.fingers:
             with watched():
-                pixels, ppi = decode_image(crops[finger.position])
+                pixels, ppi = decode_image(crops[row.id][finger.position])
                 scores.crops[row.id, finger.crop_start] = nfiq2(pixels, ppi or STANDARD_PPI)
     for of_one_tenprint in singles:
         scores.singles.update(_score_singles(of_one_tenprint, watched))
@@ -63,14 +64,14 @@ def _score_singles(rows: Sequence[StoredImpression], watched: Watchdog) -> Itera
 def save(session: Session, scores: Scores, job_id: int) -> None:
     """Store the scores of the slaps that still wait for the job, and of all the single fingers."""
     finished = update(StoredSlap).where(StoredSlap.job_id == job_id).values(job_id=None)
-    owed = set(session.scalars(finished.returning(StoredSlap.id)))
+    waiting = set(session.scalars(finished.returning(StoredSlap.id)))
     for (slap_id, crop_start), quality in scores.crops.items():
-        if slap_id in owed:
+        if slap_id in waiting:
             finger = update(StoredFinger).where(StoredFinger.slap_id == slap_id, StoredFinger.crop_start == crop_start)
             session.execute(finger.values(quality=quality))
-    for impression_id, quality in scores.singles.items():
-        session.execute(update(StoredImpression).where(StoredImpression.id == impression_id).values(quality=quality))
-    _review_poor_prints(session, owed)
+    singles = [{"id": impression_id, "quality": quality} for impression_id, quality in scores.singles.items()]
+    bulk.update(session, StoredImpression, singles)
+    _review_poor_prints(session, waiting)
 
 
 def _review_poor_prints(session: Session, slap_ids: Collection[int]) -> None:

@@ -1,7 +1,7 @@
 """The steps of a segment job, which takes its slaps through the engine one tenprint at a time."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -26,7 +26,7 @@ from slapline.store.tables.batches import Batch
 from slapline.store.tables.slaps import StoredSlap
 from slapline.store.tables.tenprints import StoredImpression
 
-_BUNDLE_BYTES = 8 << 20
+_PORTION_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,8 @@ class Fetched:
 
 @dataclass(frozen=True, slots=True)
 class Segmented:
+    """A group's outcomes without the sequence check, and the check if it has run."""
+
     outcomes: Sequence[Outcome]
     checked: Checked | None
 
@@ -111,33 +113,33 @@ def _duplicates(session: Session, method: Method, rows: Sequence[StoredSlap]) ->
     return {slap_id: candidates[key] for slap_id, key in wanted.items() if key in candidates}
 
 
-def bundles(groups: Sequence[Group]) -> list[list[Group]]:
-    """The groups in bundles whose files are few enough bytes to be fetched and held together."""
+def portions(groups: Sequence[Group]) -> list[list[Group]]:
+    """The groups in portions whose files are few enough bytes to be fetched and held together."""
     found: list[list[Group]] = []
     room = 0
     for group in groups:
         size = sum(file.size for file in {row.file for row in group.rows})
         if not found or size > room:
             found.append([])
-            room = _BUNDLE_BYTES
+            room = _PORTION_BYTES
         found[-1].append(group)
         room -= size
     return found
 
 
-def fetch(bundle: Sequence[Group]) -> list[Fetched]:
-    """Fetch what a bundle needs. Its files mostly lie in one pack, and then take one request."""
-    rows = [row for group in bundle for row in group.rows]
-    duplicates = {
-        row.id: group.duplicates[row.id] for group in bundle for row in group.rows if row.id in group.duplicates
-    }
-    copies = {}
-    for row in rows:
-        if row.id in duplicates:
+def fetch(portion: Sequence[Group]) -> list[Fetched]:
+    """Fetch what a portion needs. Its files mostly lie in one pack, and then take one request."""
+    copies = {outcome.row.id: outcome for group in portion for outcome in _copies(group)}
+    originals = images.fetch(row.impression for group in portion for row in group.rows if row.id not in copies)
+    return [_complete(group, copies, originals) for group in portion]
+
+
+def _copies(group: Group) -> Iterator[Outcome]:
+    """The outcomes that the group's slaps take over from their duplicates."""
+    for row in group.rows:
+        if row.id in group.duplicates:
             with suppress(MissingObject):  # The duplicate may have been corrected or deleted since.
-                copies[row.id] = outcomes.copy(row, duplicates[row.id])
-    originals = images.fetch(row.impression for row in rows if row.id not in copies)
-    return [_complete(group, copies, originals) for group in bundle]
+                yield outcomes.copy(row, group.duplicates[row.id])
 
 
 def _complete(group: Group, copies: dict[int, Outcome], originals: images.Contents) -> Fetched:
@@ -168,16 +170,16 @@ def stage(staged: Staging, done: Sequence[Segmented]) -> dict[str, str]:
 
 
 def save(session: Session, done: Sequence[Segmented], stored_as: Mapping[str, str], job_id: int) -> None:
-    """Save the slaps together with their checks, so that none is `ok` before the ridges have had their say.
+    """Save the slaps together with their checks, so that none is `ok` before its check.
 
     A check whose tenprint has changed meanwhile is dropped, and a check job takes its place.
     """
-    by_slap = {outcome.row.id: outcome for each in done for outcome in each.outcomes}
     current = checks.still_current(session, [each.checked for each in done if each.checked])
-    by_slap |= {outcome.row.id: outcome for each in current for outcome in each.outcomes if outcome.row.id in by_slap}
-    final = [outcome.with_key(stored_as) for outcome in by_slap.values()]
+    fresh = {outcome.row.id: outcome for each in done for outcome in each.outcomes}
+    checked = {outcome.row.id: outcome for each in current for outcome in each.outcomes}
+    final = [checked.get(slap_id, outcome).with_key(stored_as) for slap_id, outcome in fresh.items()]
     outcomes.save(session, final, job_id=job_id, checked=[each.tenprint.id for each in current])
-    checks.save(session, current, by_slap)
+    checks.save(session, current, saved=fresh)
 
 
 def _segment(fetched: Fetched, method: Method, detector: Detector, watched: Watchdog) -> list[Outcome]:

@@ -1,6 +1,6 @@
 """Writes one part of an export: a zip of crops and transactions, with their tables of results.
 
-A zip's index stays in memory until it is closed, so it is the limit on a part that keeps memory flat.
+A zip's index stays in memory until the zip is closed. Parts are limited in size, so that memory stays flat.
 """
 
 import zipfile
@@ -38,7 +38,7 @@ from slapline.store.tables.slaps import StoredSlap
 PART_SLAPS = 5_000
 PART_BYTES = 2 << 30
 UNREVIEWED = "unreviewed/"
-"""Crops in doubt lie apart, so that whoever takes the crops folder as it is takes none of them."""
+"""The folder for the crops of slaps in review, so that a program that reads `crops/` gets none of them."""
 _PAGE = 64
 _READERS = 4
 
@@ -46,7 +46,7 @@ _Cropped = tuple[StoredSlap, Mapping[int, Crop]]
 
 
 @dataclass(frozen=True, slots=True)
-class Packed:
+class Written:
     counts: Counter[Status]
     resume_after: int | None
     """The id of the part's last slap, or None if no slap follows it."""
@@ -65,7 +65,7 @@ def share_out(session: Session, export: Export) -> None:
         export_chunks.share_out(session, export, session.scalars(following.limit(PART_SLAPS)).all())
 
 
-def pack(export: Export, file: BinaryIO, check: Callable[[], None]) -> Packed:
+def write(export: Export, file: BinaryIO, check: Callable[[], None]) -> Written:
     """Write the export's next part, which ends between two files. `check` is called often, and may raise."""
     with transaction() as session:
         options = options_of(session, export)
@@ -83,7 +83,7 @@ def pack(export: Export, file: BinaryIO, check: Callable[[], None]) -> Packed:
             summary = write_tables(Path(folder), part.records, part.tenprint_records(), _passed_over(export))
             for table in sorted(Path(folder).iterdir()):
                 archive.write(table, table.name, zipfile.ZIP_DEFLATED)
-    return Packed(summary.counts, resume_after)
+    return Written(summary.counts, resume_after)
 
 
 class _Part:
@@ -182,22 +182,26 @@ def _slaps(export: Export, check: Callable[[], None]) -> Iterator[_Cropped]:
         following = _following(session, export)
     shared = SharedCrops(export, check)
     after = export.last_slap_id
-    with ThreadPoolExecutor(_READERS) as pool:
-        while rows := _read(following, StoredSlap.id > after):
-            crops: dict[int, Mapping[int, Crop] | None] = {}
-            for row in rows:
-                crops[row.id] = {} if export.crops == CropFormat.NONE else shared.get(row)
-            to_fetch = [row for row in rows if crops[row.id] is None]
-            with suppress(objects.MissingObject):  # Each is then asked for alone.
-                for fetched in pool.map(slaps.crops_of, pages(to_fetch, _PAGE // _READERS)):
-                    crops |= fetched
-            for row in rows:
-                its_crops = crops[row.id]
-                if its_crops is not None:
-                    yield row, its_crops
-                elif current := _with_crops(row, following):
-                    yield current
-            after = rows[-1].id
+    while rows := _read(following, StoredSlap.id > after):
+        crops = _crops(export, rows, shared)
+        for row in rows:
+            if row.id in crops:
+                yield row, crops[row.id]
+            elif current := _with_crops(row, following):
+                yield current
+        after = rows[-1].id
+
+
+def _crops(export: Export, rows: Sequence[StoredSlap], shared: SharedCrops) -> dict[int, Mapping[int, Crop]]:
+    """The slaps' crops by id, encoded where another worker has done that. Some are left out if an object has gone."""
+    if export.crops == CropFormat.NONE:
+        return {row.id: {} for row in rows}
+    crops: dict[int, Mapping[int, Crop]] = {row.id: encoded for row in rows if (encoded := shared.get(row))}
+    others = [row for row in rows if row.id not in crops]
+    with suppress(objects.MissingObject), ThreadPoolExecutor(_READERS) as pool:
+        for fetched in pool.map(slaps.crops_of, pages(others, _PAGE // _READERS)):
+            crops |= fetched
+    return crops
 
 
 def _with_crops(row: StoredSlap, following: ColumnElement[bool]) -> _Cropped | None:
