@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from slapline.local import process
 from slapline.local.process import Process
+from slapline.services.accounts import agencies
 from slapline.store.database import transaction
 from slapline.store.tables.jobs import Job, JobState
 from tests.faults import audit, slap_files
@@ -81,16 +82,18 @@ def test_a_worker_that_is_cut_off_and_comes_back_with_a_stale_lease_spoils_nothi
         workers["a"].start()
         instance.run("agency", "create", "Bureau")
         token = instance.run("token", "create", "--agency", "Bureau")
+        with transaction() as session:
+            agency_id = agencies.named(session, "Bureau").id
 
         def submit(name):
             return ("submit", tmp_path / name, "--out", tmp_path / f"{name}-results")
 
         # Worker a has written crops, and is about to commit them, when its cable is pulled.
         sources = slap_files.write_files(tmp_path / "first", 8)
-        traps.set(1, "segment", "written")
+        traps.set(agency_id, "segment", "written")
         client = subprocess.Popen([*SLAPLINE, *submit("first")], env=instance.env | variables(token=token))
         stack.callback(client.kill)
-        assert traps.catch(1, "segment", "written").pid == workers["a"].pid
+        assert traps.catch(agency_id, "segment", "written", lambda: client.poll() is not None).pid == workers["a"].pid
         with transaction() as session:
             held = session.scalars(select(Job).where(Job.kind == "segment", Job.state == JobState.RUNNING)).one()
         ip(hosts["hub"], "link set to-a nomaster")

@@ -1,5 +1,6 @@
 """The tests' side of site/sitecustomize.py."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ class Traps:
     def __init__(self, folder):
         self.folder = folder
         folder.mkdir(parents=True)
-        self.env = {"PYTHONPATH": str(Path(__file__).with_name("site")), "TRAPS": str(folder)}
+        paths = filter(None, [str(Path(__file__).with_name("site")), os.environ.get("PYTHONPATH")])
+        self.env = {"PYTHONPATH": os.pathsep.join(paths), "TRAPS": str(folder)}
 
     def set(self, agency_id, work, step):
         (self.folder / f"{agency_id}.{work}.{step}").touch()
