@@ -22,6 +22,8 @@ _SLAP_NAMES = {
     Hand.LEFT.positions: "the left hand",
     Hand.THUMBS.positions: "thumbs",
 }
+_GREY_STEP = 3
+"""A print's greys are judged from one pixel in so many, each way."""
 
 
 def doubts(slap: Slap, labelling: Labelling, threshold: float) -> list[Reason]:
@@ -178,8 +180,11 @@ def _ridge_and_valley(pixels: Grey, box: Box) -> tuple[int, int]:
     rows, columns = pixels.shape
     left = int(min(max(box.cx - reach, 0), columns - 1))
     top = int(min(max(box.cy - reach, 0), rows - 1))
-    greys = np.sort(pixels[top : top + int(2 * reach) : 3, left : left + int(2 * reach) : 3], axis=None, kind="stable")
-    return int(greys[len(greys) // 50]), int(greys[-len(greys) // 20])
+    middle = pixels[top : top + int(2 * reach), left : left + int(2 * reach)]
+    # For bytes, the stable sort is a radix sort, and far quicker than `np.percentile`.
+    greys = np.sort(middle[::_GREY_STEP, ::_GREY_STEP], axis=None, kind="stable")
+    ridge, valley = (greys[int(share * len(greys))] for share in thresholds.RIDGE_AND_VALLEY)
+    return int(ridge), int(valley)
 
 
 def _weakest_point(labelling: Labelling) -> Reason:

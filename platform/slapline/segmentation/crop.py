@@ -10,6 +10,9 @@ from slapline.fingers import Finger
 from slapline.geometry import WHITE, Box, Floats, Grey
 
 _MASK_STEP = 6
+"""Whose a pixel is, is worked out for one in so many each way, and interpolated between them."""
+_RIM = 0.95
+"""The `_distance` from a finger at which the rim of its crop begins."""
 
 
 def positive(pixels: Grey, negative: bool) -> Grey:
@@ -48,7 +51,7 @@ def _claim(neighbour: Box, points: Floats, own: Floats) -> Floats:
     """
     theirs = _distance(neighbour, points)
     below_crease = neighbour.to_upright(points)[..., 1] > neighbour.height / 2
-    return np.minimum(np.minimum(own, 1) - theirs, own - np.where(below_crease, 0.95, 0))
+    return np.minimum(np.minimum(own, 1) - theirs, own - np.where(below_crease, _RIM, 0))
 
 
 def _distance(box: Box, points: Floats) -> Floats:

@@ -12,14 +12,19 @@ from slapline.slaps import AnnotatedSlap
 
 # Points in widths and heights from a box's centre. Below the centre a finger goes on, so only the upper part counts.
 _STEPS = np.linspace(-0.7, 0.7, 17)
-_PLACES = np.stack(np.meshgrid(_STEPS, _STEPS[_STEPS < 0.2]), axis=2).reshape(-1, 2)
-_ON_THE_FINGER = np.hypot(*_PLACES.T) < 0.38
-_AROUND_THE_TIP = np.hypot(*_PLACES.T) > 0.58
+_LOWEST_STEP = 0.2
+_PLACES = np.stack(np.meshgrid(_STEPS, _STEPS[_STEPS < _LOWEST_STEP]), axis=2).reshape(-1, 2)
+_FINGER_RADIUS = 0.38
+_GROUND_RADIUS = 0.58
+_ON_THE_FINGER = np.hypot(*_PLACES.T) < _FINGER_RADIUS
+_AROUND_THE_TIP = np.hypot(*_PLACES.T) > _GROUND_RADIUS
+_GROUND_STEP = 16
+"""The ground's grey is judged from one pixel in so many, each way."""
 
 
 def has_dark_ground(pixels: Grey) -> bool:
     """Whether the greys alone suggest a negative. The ground fills most of a slap, so the median is its grey."""
-    greys = pixels[::16, ::16]
+    greys = pixels[::_GROUND_STEP, ::_GROUND_STEP]
     return bool(np.median(greys) < max(greys.mean(), thresholds.DARK_GROUND))
 
 

@@ -14,6 +14,8 @@ _PERIOD_TILES = 24
 _PERIODS = (3, 45)
 """In pixels: the stripes that are looked for when the resolution is unknown."""
 _COARSEST_PERIOD = 40
+_TEXTURE_STEPS = (8, 4)
+"""A tile's texture is measured between pixels that lie so many rows and columns apart."""
 _MIN_TEXTURE = 0.15
 """As a share of the most textured tile's."""
 _CLEAR_PEAK = 25
@@ -60,6 +62,8 @@ def ridge_stretch(pixels: Grey, boxes: Sequence[Box], hand_size: float) -> float
     # Squaring the power leaves little but each tile's peak.
     weights = np.square(clear / clear.max(axis=(1, 2), keepdims=True))
     across, along = ((weights * f**2).sum(axis=(1, 2)) / weights.sum(axis=(1, 2)) for f in _frequencies(_STRETCH_TILE))
+    # From -1 where a tile's ridges lie across the finger to 1 where they run along it. Stretching makes the
+    # frequency depend on that.
     direction = (across - along) / (across + along)
     slope, _ = np.polyfit(direction, np.log(across + along), 1)
     return float(np.exp(slope))
@@ -72,12 +76,15 @@ def _most_textured_tiles(pixels: Grey, skin: Sequence[Box]) -> Grey:
     if not tiles.size:
         return np.empty((0, _PERIOD_TILE, _PERIOD_TILE), np.uint8)
     # The median step between nearby pixels is large on ridges, and small on printing, which is mostly flat.
-    samples = tiles[:, :, ::8, ::4].astype(np.int16)
+    down, across = _TEXTURE_STEPS
+    samples = tiles[:, :, ::down, ::across].astype(np.int16)
     steps = np.abs(np.diff(samples, axis=2)[..., 1:]) + np.abs(np.diff(samples, axis=3)[:, :, 1:])
     texture = np.median(steps.reshape(rows * columns, -1), axis=1)
     if skin:
-        centres = (np.argwhere(np.ones((rows, columns)))[:, ::-1] + 0.5) * _PERIOD_TILE
-        texture *= np.any([(np.abs(box.to_upright(centres)) < box.size / 2).all(axis=1) for box in skin], axis=0)
+        places = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=2).reshape(-1, 2)
+        centres = (places + 0.5) * _PERIOD_TILE
+        in_each_box = [(np.abs(box.to_upright(centres)) < box.size / 2).all(axis=1) for box in skin]
+        texture *= np.any(in_each_box, axis=0)
     best = np.argsort(-texture)[:_PERIOD_TILES]
     chosen = best[texture[best] > _MIN_TEXTURE * texture.max()]
     return np.asarray(tiles[np.divmod(chosen, columns)])

@@ -124,5 +124,7 @@ GOOD_PRINT = PrintLimits(min_aspect=0.9, max_aspect=2.4, min_shown=0.5, min_cont
 """A print past these limits passes, but is named as the likely cause when the confidence is low."""
 MIDDLE_OF_PRINT = 0.35
 """The greys of a print are measured this far from its centre, in its widths."""
+RIDGE_AND_VALLEY = (0.02, 0.95)
+"""The shares of those greys that are darker than the print's ridges, and than its valleys."""
 EDGE_MARGIN = 0.05
 """A box that comes this near to the image's edge, in its own widths, is cut by it."""
