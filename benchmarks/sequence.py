@@ -64,14 +64,15 @@ class RememberingExtractor(Extractor):
 
     def __init__(self) -> None:
         super().__init__(Bundle.read(BUNDLED))
-        self._made: dict[tuple[int, float], tuple[Grey, Template]] = {}
+        self._made: dict[tuple[int, float, float | None], tuple[Grey, Template]] = {}
 
-    def template(self, pixels: Grey, ppi: float = STANDARD_PPI) -> Template:
-        key = id(pixels), ppi
+    def template(self, pixels: Grey, ppi: float = STANDARD_PPI, enlargement: float | None = None) -> Template:
+        key = id(pixels), ppi, enlargement
         if key not in self._made:
             if len(self._made) > REMEMBERED:
                 del self._made[next(iter(self._made))]
-            self._made[key] = pixels, super().template(pixels, ppi)  # Holding the pixels keeps their id from reuse.
+            # Holding the pixels keeps their id from reuse.
+            self._made[key] = pixels, super().template(pixels, ppi, enlargement)
         return self._made[key][1]
 
 

@@ -19,14 +19,14 @@ Places = Mapping[Print, int]
 
 # The log odds that the ridges must give for a mistake: the more, the rarer it is and the more ways it can be made.
 _UNSURE_LABELS = 1.0
-_THUMBS_CROSSED = 4.0
-_HANDS_SWAPPED = 4.5
+_THUMBS_CROSSED = 3.5
+_HANDS_SWAPPED = 3.5
+_EVIDENT_STRANGER = 3.7
+"""A whole slap that is sure of its labels, or one finger of a tenprint whose other fingers match well."""
 _STRANGER = 5.7
-_SINGLES_SWAPPED = 6.5
-_WRONG_FINGER = 7.0
+_SINGLES_SWAPPED = 5.5
+_WRONG_FINGER = 6.5
 _SURE_LABELS = 7.5
-_UNSURE_STRANGER = 8.5
-"""Higher than `_STRANGER`, since the boxes of an unsure slap may lie on other skin than the fingertips."""
 _SAME_FINGER_THROUGHOUT = 16.0
 """Two positions show one finger in every impression. The labels agree then, so one chance match must not do."""
 _PER_PRINT = 0.001
@@ -116,7 +116,16 @@ def _strangers(impressions: Sequence[Prints], evidence: Evidence, places: Places
                 }
                 group += [left.pop(key) for key in sorted(keys) if key in left]
         moves = {each: -places[each] for member in group for each in member.prints}
-        yield Mistake(moves, _UNSURE_STRANGER if all(member.unsure for member in group) else _STRANGER)
+        yield Mistake(moves, _cost_as_strangers(group, evidence))
+
+
+def _cost_as_strangers(group: Sequence[Prints], evidence: Evidence) -> float:
+    impression, *others = group
+    if others or impression.unsure:
+        return _STRANGER
+    if len(impression.positions) > 1 or evidence.mostly_matches_well:
+        return _EVIDENT_STRANGER
+    return _STRANGER
 
 
 def _repeated_fingers(evidence: Evidence, places: Places) -> Iterator[Mistake]:

@@ -1,8 +1,8 @@
 """What the ridges say of each two prints of a tenprint."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -17,30 +17,31 @@ LIKELY_MATCH = 4.5
 SURE_MATCH = 10.0
 """The score from which two prints are one finger, whatever their labels say."""
 
-_STAND_IN_MATCH = 20.0
-"""A print that matches a better one of its label so well is left to that one in comparisons with other labels."""
+_STRONG_MATCH = 20.0
+"""A usual score between good prints of one finger."""
 _REFERENCES_PER_POSITION = 4
 """Every print is compared with so many of each position's best, so that work grows only as the prints do."""
 _WEAK_QUALITY = 80.0
 """Below this, a thorough comparison is worth its time whatever the labels."""
 
-# The model behind `log_odds`, as tables over the quality of the poorer print. It was fitted to synthetic tenprints.
-_QUALITIES = (0, 3, 20, 60, 120, 220)
-_LOG_FAILURES = (-0.15, -0.7, -1.2, -2.2, -4.2, -6.5)
+# The model behind `log_odds`, as tables over the smaller clear area of two prints. It follows the scores of synthetic
+# tenprints and of worn real prints.
+_CLEAR_AREAS = (0, 4, 20, 45, 80, 130, 220)
+_LOG_FAILURES = (-0.5, -1.3, -1.7, -2.5, -3.5, -4.6, -7.0)
 """The logarithm of the share of one finger's pairs that score no higher than strangers do."""
-_EVEN_SCORES = (2.8, 2.6, 2.8, 3.2, 4.5, 7.0)
+_EVEN_SCORES = (2.2, 2.4, 2.4, 2.6, 3.6, 5.5, 8.0)
 """The score that the other pairs of one finger give as often as strangers do."""
-_SCORE_PER_LOG_ODDS = 1.0
+_SCORE_PER_LOG_ODDS = 1.15
 
 
-def log_odds(score: float, quality: float) -> float:
-    """The logarithm of how much likelier a score is for one finger than for two. `quality` is the poorer print's.
+def log_odds(score: float, clear_area: float) -> float:
+    """The logarithm of how much likelier a score is for one finger than for two. `clear_area` is the poorer print's.
 
     A low score between poor prints says next to nothing, and between good ones much.
     """
-    failed = np.interp(quality, _QUALITIES, _LOG_FAILURES)
-    matched = (score - np.interp(quality, _QUALITIES, _EVEN_SCORES)) / _SCORE_PER_LOG_ODDS
-    return float(np.logaddexp(failed, matched + math.log1p(-math.exp(failed))))
+    failed = np.interp(clear_area, _CLEAR_AREAS, _LOG_FAILURES)
+    matched = (score - np.interp(clear_area, _CLEAR_AREAS, _EVEN_SCORES)) / _SCORE_PER_LOG_ODDS
+    return float(np.logaddexp(failed, matched))
 
 
 class Evidence:
@@ -67,6 +68,12 @@ class Evidence:
     def matches(self, each: Print, least_score: float) -> list[Print]:
         return [other for other, score in self.scores.get(each, {}).items() if score >= least_score]
 
+    @cached_property
+    def mostly_matches_well(self) -> bool:
+        """Whether most prints have a strong match. Where they have not, one that matches nothing is no surprise."""
+        matched = [each for each in self.scores if self.matches(each, _STRONG_MATCH)]
+        return 2 * len(matched) > len(self.scores)
+
     def _compare_all(self) -> None:
         references: dict[int, list[Print]] = defaultdict(list)
         stand_ins: dict[int, list[Print]] = defaultdict(list)
@@ -75,8 +82,8 @@ class Evidence:
                 self._compare(each, reference)
             if len(references[each.position]) < _REFERENCES_PER_POSITION:
                 references[each.position].append(each)
-            if self.matches(each, _STAND_IN_MATCH):
-                continue
+            if self.matches(each, _STRONG_MATCH):
+                continue  # The better print stands in for this one in the comparisons with other labels.
             for position, others in stand_ins.items():
                 if position != each.position:
                     for other in others:
@@ -92,4 +99,4 @@ class Evidence:
         if score < SURE_MATCH and (poorer.position == better.position or one.quality < _WEAK_QUALITY):
             score = max(score, compare_thoroughly(one, other))
         self.scores[poorer][better] = self.scores[better][poorer] = score
-        self._odds_with_better[poorer][better] = log_odds(score, one.quality)
+        self._odds_with_better[poorer][better] = log_odds(score, min(one.clear_area, other.clear_area))

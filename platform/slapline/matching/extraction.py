@@ -1,6 +1,8 @@
 """From the image of one finger to its template."""
 
+from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
 import cv2
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from slapline.geometry import Grey
 from slapline.matching.descriptors import CELL, LENGTH, network_input
-from slapline.matching.skin import LARGEST_SIDE, find_skin
+from slapline.matching.skin import LARGEST_SIDE, Skin, find_skin
 from slapline.matching.template import CELL_RECORD, Template
 from slapline.models.backends import Network, on_cpu, on_torch
 from slapline.models.bundle import Bundle
@@ -29,7 +31,7 @@ _ILLEGIBLE = 0.4
 """The clarity below which another size is worth trying."""
 _FINEST_PERIOD = 7.3
 """Pixels from ridge to ridge at 500 ppi. Finer ridges are a child's, and are enlarged to this."""
-_COARSEST_PERIOD = 13.5
+_COARSEST_PERIOD = 14.5
 """No finger has coarser ridges, so the image has twice the resolution that was assumed."""
 _SLIGHT_ZOOM = 1.2
 """A greater change of size is kept only if the network finds the ridges clearer for it."""
@@ -45,25 +47,21 @@ class Extractor:
         self._network = runtime.open(_load_network, bundle, KIND)
         self._input_step = _BATCHED_STEP if runtime.server else 1
 
-    def template(self, pixels: Grey, ppi: float = STANDARD_PPI) -> Template:
-        """`pixels` show one finger at any angle, with dark ridges. An image with no ridges gives an empty template."""
+    def template(self, pixels: Grey, ppi: float = STANDARD_PPI, enlargement: float | None = None) -> Template:
+        """`pixels` show one finger at any angle, with dark ridges. An image with no ridges gives an empty template.
+
+        `enlargement` is the factor that gives the print an adult's ridges. By default it follows from their spacing.
+        """
         zoom = STANDARD_PPI / ppi
         skin = find_skin(resized(pixels, zoom))
         if skin is None:
             return Template(self.name, np.empty(0, CELL_RECORD), (0, 0), 1 / zoom)
         left, top = skin.origin
 
-        def described(correction: float) -> Template:
-            return self._described(resized(skin.pixels, correction), (left / zoom, top / zoom), zoom * correction)
+        def enlarged(factor: float) -> Template:
+            return self._described(resized(skin.pixels, factor), (left / zoom, top / zoom), zoom * factor)
 
-        correction = _size_correction(skin.period(*_ANY_PERIOD))
-        estimated = best = described(correction)
-        if not 1 / _SLIGHT_ZOOM < correction < _SLIGHT_ZOOM:
-            best = max(estimated, described(1), key=_best_clarity)
-        if correction < _SLIGHT_ZOOM and (best is not estimated or _best_clarity(best) < _ILLEGIBLE):
-            # Wrinkles, flakes or handwriting can outweigh a child's fine ridges in the spectrum.
-            best = max(best, described(_size_correction(skin.period(*_CHILDS_PERIOD))), key=_best_clarity)
-        return best
+        return enlarged(enlargement) if enlargement else _at_likeliest_size(skin, enlarged)
 
     def _described(self, skin: Grey, origin: tuple[float, float], zoom: float) -> Template:
         skin = skin[:LARGEST_SIDE, :LARGEST_SIDE]
@@ -115,13 +113,20 @@ def bundled_extractor(runtime: Runtime = CPU) -> Extractor:
     return Extractor(Bundle.read(BUNDLED), runtime)
 
 
-def _size_correction(period: float) -> float:
+def _at_likeliest_size(skin: Skin, enlarged: Callable[[float], Template]) -> Template:
+    """The spectrum proposes an enlargement. If that is large or gives unclear ridges, others are tried beside it."""
+    factor = _enlargement_for(skin.period(*_ANY_PERIOD))
+    proposed = best = enlarged(factor)
+    if not 1 / _SLIGHT_ZOOM < factor < _SLIGHT_ZOOM:
+        best = max(proposed, enlarged(1), key=attrgetter("clarity"))
+    if factor < _SLIGHT_ZOOM and (best is not proposed or best.clarity < _ILLEGIBLE):
+        # Wrinkles, flakes or handwriting can outweigh a child's fine ridges in the spectrum.
+        as_childs = enlarged(_enlargement_for(skin.period(*_CHILDS_PERIOD)))
+        best = max(best, as_childs, key=attrgetter("clarity"))
+    return best
+
+
+def _enlargement_for(period: float) -> float:
     if period > _COARSEST_PERIOD:
         return 0.5
     return max(_FINEST_PERIOD / period, 1)
-
-
-def _best_clarity(template: Template) -> float:
-    """The mean over the clearer half of the cells, which does not depend on the print's size."""
-    clarity = np.sort(template.records["clarity"]) / 255
-    return float(clarity[len(clarity) // 2 :].mean()) if len(clarity) else 0

@@ -25,6 +25,8 @@ _ANCHORS, _MANY_ANCHORS = 36, 100
 _LEAST_CANDIDATE_CLARITY = 0.25
 _LEGIBLE = (0.45, 0.7)
 """The clarities from which a cell begins to count as legible, and from which it counts fully."""
+_CLEAR = (0.6, 0.85)
+"""The same for a clear cell."""
 
 
 class Cells(NamedTuple):
@@ -70,6 +72,17 @@ class Template:
     def quality(self) -> float:
         """The legible area in cells. A good plain print of an adult has about 250."""
         return float(np.interp(self.records["clarity"] / 255, _LEGIBLE, (0, 1)).sum())
+
+    @cached_property
+    def clear_area(self) -> float:
+        """The part of `quality` whose ridges are plain to see. It foretells better whether the print will match."""
+        return float(np.interp(self.records["clarity"] / 255, _CLEAR, (0, 1)).sum())
+
+    @cached_property
+    def clarity(self) -> float:
+        """From 0 to 1: the mean over the clearer half of the cells, which does not depend on the print's size."""
+        ascending = np.sort(self.records["clarity"]) / 255
+        return float(ascending[len(ascending) // 2 :].mean()) if len(ascending) else 0
 
     def __repr__(self) -> str:
         return f"Template({self.matcher}, quality {self.quality:.0f})"

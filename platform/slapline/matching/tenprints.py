@@ -19,6 +19,7 @@ Watchdog = Callable[[], AbstractContextManager[object]]
 
 _SAME_SIZE = 1.12
 """The prints of one person are enlarged alike to within this factor."""
+_FAR_CLEARER = 0.15
 
 
 class PrintImage(NamedTuple):
@@ -37,28 +38,29 @@ def check_images(
 ) -> tuple[SequenceCheck, dict[Print, Template]]:
     """The check and the templates that it took. Images and the extractor are asked for only if they are needed."""
 
-    def template_of(pixels: Grey, ppi: float) -> Template:
+    def template_of(image: PrintImage, enlargement: float | None = None) -> Template:
         with watched():
-            return extractor().template(pixels, ppi)
+            return extractor().template(image.pixels, image.ppi, enlargement)
 
     compared = worth_comparing(prints)
     templates, enlargements = {}, {}
-    for shown, pixels, ppi in (image for impression in compared for image in images_of(impression)):
-        templates[shown] = template_of(pixels, ppi)
-        enlargements[shown] = ppi / STANDARD_PPI / templates[shown].scale
+    for impression in compared:
+        for image in images_of(impression):
+            templates[image.shown] = template_of(image)
+            enlargements[image.shown] = image.ppi / STANDARD_PPI / templates[image.shown].scale
 
-    # A child's prints are enlarged by the spacing of their ridges, which a poor print hides. The others show it.
-    usual = _usual_enlargement(templates, enlargements)
-    odd = {each for each, own in enlargements.items() if usual > _SAME_SIZE * own}
+    # Prints are enlarged by the spacing of their ridges, which one print can hide or belie. The others show it.
+    legible = [enlargements[each] for each, template in templates.items() if template.quality > POOR_QUALITY]
+    usual = median(legible or [1])
+    odd = {each for each, own in enlargements.items() if not 1 / _SAME_SIZE < own / usual < _SAME_SIZE}
     for impression in compared:
         if odd.intersection(impression.prints):
-            for shown, pixels, ppi in images_of(impression):
-                if shown in odd:
-                    again = template_of(pixels, ppi / usual)
-                    templates[shown] = max(templates[shown], again, key=lambda template: template.quality)
+            for image in images_of(impression):
+                if image.shown in odd:
+                    templates[image.shown] = _preferred(template_of(image, usual), templates[image.shown])
     return check_sequence(prints, templates), templates
 
 
-def _usual_enlargement(templates: Mapping[Print, Template], enlargements: Mapping[Print, float]) -> float:
-    legible = [enlargements[each] for each, template in templates.items() if template.quality > POOR_QUALITY]
-    return median(legible) if legible else 0
+def _preferred(at_usual_size: Template, at_own_size: Template) -> Template:
+    """A print that is far clearer at its own size is someone else's, or has another resolution than was assumed."""
+    return at_own_size if at_own_size.clarity > at_usual_size.clarity + _FAR_CLEARER else at_usual_size
