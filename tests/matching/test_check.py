@@ -132,6 +132,24 @@ def test_one_rolled_print_of_a_stranger_is_named(card):
     assert (faults(card.check()), card.check().moves) == ([("no_match", (7,))], (Move(7, 7, None),))
 
 
+def test_one_print_that_matches_nothing_is_no_surprise_where_all_matches_are_weak(card, monkeypatch):
+    card.roll(7, 7, take="stranger")
+    for key, template in card.templates.items():
+        card.templates[key] = replace(template, records=template.records[template.records["clarity"] > 217][:140])
+    shown = {template: key for key, template in card.templates.items()}
+
+    def faults_with(usual_score):
+        def score(a, b):
+            return usual_score if shown[a][1] == shown[b][1] != 7 else 0
+
+        monkeypatch.setattr(evidence, "compare", score)
+        monkeypatch.setattr(evidence, "compare_thoroughly", score)
+        return faults(card.check())
+
+    assert faults_with(40) == [("no_match", (7,))]
+    assert faults_with(12) == []
+
+
 def test_two_people_under_one_subject_are_told_apart_though_each_matches_themselves(card):
     for key in (20, 21):
         card.slap(key, LEFT, take="stranger", declared=LEFT)
@@ -151,7 +169,7 @@ def test_weak_matches_add_up_to_a_swap_that_neither_would_prove(card, monkeypatc
     def check_with(*weak_pairs):
         weak = [{card.templates[one], card.templates[other]} for one, other in weak_pairs]
         for name in ("compare", "compare_thoroughly"):
-            monkeypatch.setattr(evidence, name, lambda a, b: 8.5 if {a, b} in weak else 0)
+            monkeypatch.setattr(evidence, name, lambda a, b: 7 if {a, b} in weak else 0)
         return card.check()
 
     for key, template in card.templates.items():
@@ -161,9 +179,18 @@ def test_weak_matches_add_up_to_a_swap_that_neither_would_prove(card, monkeypatc
 
 
 @given(st.floats(0, 200), st.floats(0, 5), st.floats(0, 2000))
-def test_a_higher_score_speaks_more_for_one_finger_and_a_blank_print_says_nothing(score, more, quality):
-    assert evidence.log_odds(score + more, quality) >= evidence.log_odds(score, quality)
-    assert abs(evidence.log_odds(0, 0)) < 0.2
+def test_a_higher_score_speaks_more_for_one_finger(score, more, clear_area):
+    assert evidence.log_odds(score + more, clear_area) >= evidence.log_odds(score, clear_area)
+
+
+def test_blank_slaps_accuse_nobody_however_many_there_are(card):
+    for key in range(20, 26):
+        card.slap(key, LEFT, declared=LEFT)
+    for key, position in list(card.templates):
+        if key not in FINGERS:
+            card.spoil(key, position)
+    check = card.check()
+    assert (check.status, set(check.fingers.values())) == (Status.OK, {Check.UNVERIFIED})
 
 
 def test_a_slap_in_the_other_hands_record_is_a_fault_and_not_a_settled_doubt(card):

@@ -1,5 +1,7 @@
 """Templates and their comparison."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -69,6 +71,15 @@ def test_a_stored_template_compares_as_before(takes):
             Template.from_bytes(damaged)
     with pytest.raises(ValueError, match="cannot be compared"):
         slapline.compare(Template.from_bytes(data.replace(b"matcher-", b"another-")), other)
+
+
+def test_a_template_that_an_earlier_release_stored_matches_todays():
+    folder = Path(__file__).with_name("stored")
+    stored, today = (
+        Template.from_bytes((folder / "0.3.0.template").read_bytes()),
+        slapline.template(folder / "print.wsq"),
+    )
+    assert slapline.compare(stored, today) > 0.7 * slapline.compare(today, today) > SURE_MATCH
 
 
 def test_a_negative_matches_its_positive(person, takes):

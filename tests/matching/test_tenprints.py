@@ -10,7 +10,11 @@ from slapline import engine
 from slapline.cli.main import app
 from slapline.formats.images import encode_image
 from slapline.impressions import Tenprint
+from slapline.matching.extraction import bundled_extractor
+from slapline.matching.prints import Print, Prints
+from slapline.matching.tenprints import PrintImage, check_images
 from slapline.models.loading import load_detector
+from slapline.resampling import resized
 from slapline.results import Status
 from slapline.synthesis.person import Person
 from slapline.synthesis.tenprint import PlantedFault, draw_tenprint
@@ -75,6 +79,19 @@ def test_a_planted_fault_is_caught_and_slaps_alone_cost_no_template(monkeypatch)
     monkeypatch.setattr(engine, "bundled_extractor", lambda runtime: pytest.fail("A template was made."))
     check = engine.process_tenprint(Tenprint(tenprint.impressions[-2:]), detector).check
     assert (check.status, set(check.fingers.values())) == (Status.OK, {"unverified"})
+
+
+@pytest.mark.parametrize(("zoom", "scale"), [(0.72, 1), (2, 2)])
+def test_a_print_takes_the_size_of_the_others_unless_it_is_far_clearer_at_its_own(person, zoom, scale):
+    pixels = {finger: person.impression(finger) for finger in (1, 2, 3)}
+    pixels[3] = resized(pixels[3], zoom)
+
+    def images_of(single):
+        return [PrintImage(single.prints[0], pixels[single.key], 500)]
+
+    assert bundled_extractor().template(pixels[3]).scale != 1
+    _, templates = check_images([Prints.of_single(key, key) for key in pixels], images_of, bundled_extractor)
+    assert templates[Print(3, 3)].scale == scale
 
 
 @pytest.mark.parametrize("case", ["in_order.an2", "rolled_hands_swapped.an2", "stranger_captured"])

@@ -30,46 +30,69 @@ _SURE_LABELS = 7.5
 _SAME_FINGER_THROUGHOUT = 16.0
 """Two positions show one finger in every impression. The labels agree then, so one chance match must not do."""
 _PER_PRINT = 0.001
-"""Of two mistakes that explain as much, the one that blames fewer and poorer prints is taken."""
 
 
 class Mistake(NamedTuple):
+    """Something that the operator or the segmenter may have got wrong."""
+
     moves: Places
     """The places that put it right."""
     cost: float
+    """The log odds against its having been made."""
 
 
 def assign(impressions: Sequence[Prints], evidence: Evidence) -> Places:
     """The likeliest place of every print."""
     impressions = sorted(impressions, key=lambda impression: impression.key)
     places = {each: each.position for impression in impressions for each in impression.prints}
-    while mistake := _likeliest(impressions, evidence, places):
+    while not _explains_every_score(places, evidence):
+        mistake = _likeliest_mistake(impressions, evidence, places)
+        if mistake is None:
+            break
         places |= mistake.moves
     return places
 
 
-def _likeliest(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Mistake | None:
+def _explains_every_score(places: Places, evidence: Evidence) -> bool:
+    """Whether the prints at each place surely match, and no others do. Most tenprints need no search for that."""
+    for each, scores in evidence.scores.items():
+        at_its_place = [other for other in scores if places[other] == places[each]]
+        if not at_its_place or evidence.matches(each, SURE_MATCH) != at_its_place:
+            return False
+    return True
+
+
+def _likeliest_mistake(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Mistake | None:
+    """The mistake whose correction gains the most log odds beyond its cost. None if none gains any."""
     fingers: dict[int, set[Print]] = defaultdict(set)
     for each, place in places.items():
         fingers[place].add(each)
     supports = {place: evidence.support(prints) for place, prints in fingers.items()}
 
     def gain(mistake: Mistake) -> float:
-        total = -mistake.cost
-        for place in sorted({*mistake.moves.values(), *(places[each] for each in mistake.moves)}):
+        total = -mistake.cost - _tie_breaker(mistake, evidence)
+        changed = {*mistake.moves.values(), *(places[each] for each in mistake.moves)}
+        for place in sorted(changed):
+            staying = fingers[place] - mistake.moves.keys()
             arriving = {each for each, to in mistake.moves.items() if to == place}
-            total += evidence.support(fingers[place] - mistake.moves.keys() | arriving) - supports.get(place, 0)
-        return total - _PER_PRINT * sum(1 + 1 / (1 + evidence.ranks.get(each, len(places))) for each in mistake.moves)
+            total += evidence.support(staying | arriving) - supports.get(place, 0)
+        return total
 
-    own = [impression for impression in impressions if all(places[each] > 0 for each in impression.prints)]
+    subjects_own = [impression for impression in impressions if all(places[each] > 0 for each in impression.prints)]
     mistakes = [
-        *_mistakes_of_singles(own, places),
-        *_mistakes_of_slaps(own),
-        *_strangers(own, evidence, places),
+        *_mistakes_of_singles(subjects_own, places),
+        *_mistakes_of_slaps(subjects_own),
+        *_strangers(subjects_own, evidence, places),
         *_repeated_fingers(evidence, places),
     ]
     best = max(mistakes, key=gain, default=None)
     return best if best and gain(best) > 0 else None
+
+
+def _tie_breaker(mistake: Mistake, evidence: Evidence) -> float:
+    """Of two mistakes that explain as much, the one that blames fewer and poorer prints costs a little less."""
+    ranks = (evidence.ranks.get(each, len(evidence.ranks)) for each in mistake.moves)
+    return _PER_PRINT * sum(1 + 1 / (1 + rank) for rank in ranks)
 
 
 def _mistakes_of_singles(impressions: Sequence[Prints], places: Places) -> Iterator[Mistake]:
@@ -99,24 +122,29 @@ def _mistakes_of_slaps(impressions: Sequence[Prints]) -> Iterator[Mistake]:
         # Crossed thumbs show in reverse, and so do the fingers of a slap that was taken for the wrong way up.
         reversed_labels = zip(slap.from_left, reversed(slap.from_left), strict=True)
         cost = _THUMBS_CROSSED if set(slap.positions) == set(Hand.THUMBS.positions) else _SURE_LABELS
-        yield Mistake(
-            {Print(slap.key, label): to for label, to in reversed_labels}, cost - slap.unsure * _UNSURE_LABELS
-        )
+        if slap.unsure:
+            cost -= _UNSURE_LABELS
+        yield Mistake({Print(slap.key, label): to for label, to in reversed_labels}, cost)
 
 
 def _strangers(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Iterator[Mistake]:
     """An impression may be someone else's, and then so are all that surely match it."""
-    left = {impression.key: impression for impression in impressions}
-    while left:
-        group = [left.pop(next(iter(left)))]
-        for member in group:
-            for each in member.prints:
-                keys = {
-                    other.impression for other in evidence.matches(each, SURE_MATCH) if places[other] == places[each]
-                }
-                group += [left.pop(key) for key in sorted(keys) if key in left]
+    for group in _matching_groups(impressions, evidence, places):
         moves = {each: -places[each] for member in group for each in member.prints}
         yield Mistake(moves, _cost_as_strangers(group, evidence))
+
+
+def _matching_groups(impressions: Sequence[Prints], evidence: Evidence, places: Places) -> Iterator[list[Prints]]:
+    """The impressions, in groups that sure matches at one place hold together."""
+    ungrouped = {impression.key: impression for impression in impressions}
+    while ungrouped:
+        group = [ungrouped.pop(min(ungrouped))]
+        for member in group:  # The group grows as it is walked.
+            for each in member.prints:
+                for other in evidence.matches(each, SURE_MATCH):
+                    if places[other] == places[each] and other.impression in ungrouped:
+                        group.append(ungrouped.pop(other.impression))
+        yield group
 
 
 def _cost_as_strangers(group: Sequence[Prints], evidence: Evidence) -> float:
@@ -134,6 +162,5 @@ def _repeated_fingers(evidence: Evidence, places: Places) -> Iterator[Mistake]:
         for other in evidence.matches(each, SURE_MATCH):
             both = [shown for shown in places if places[shown] in (place, places[other])]
             if place != places[other] and len({shown.impression for shown in both}) == len(both):
-                yield Mistake(
-                    {shown: places[other] for shown in both if places[shown] == place}, _SAME_FINGER_THROUGHOUT
-                )
+                moves = {shown: places[other] for shown in both if places[shown] == place}
+                yield Mistake(moves, _SAME_FINGER_THROUGHOUT)

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from slapline.geometry import Floats
 from slapline.matching.template import Levelled, Template
 
+_COMPATIBLE_MATCHERS = frozenset({"matcher-a10b41c2", "matcher-cf2be214"})
+"""The bundled matchers of release 0.3.0 and of today. They describe skin alike, so their templates can be compared."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Alignment:
@@ -74,7 +77,7 @@ def _overlap(
     # Importing Numba takes longer than a slap does, and most runs compare nothing.
     from slapline.matching.tracking import best_overlap
 
-    if probe.matcher != other.matcher:
+    if probe.matcher != other.matcher and not {probe.matcher, other.matcher} <= _COMPATIBLE_MATCHERS:
         raise ValueError(f"A template of {probe.matcher} cannot be compared with one of {other.matcher}.")
     candidates = other.candidates
     if not (len(anchors.cells) and len(candidates.cells)):

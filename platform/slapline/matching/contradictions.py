@@ -6,7 +6,7 @@ from functools import cached_property
 
 from slapline.matching import messages
 from slapline.matching.assignment import Places
-from slapline.matching.outcome import Contradiction, Fault, Move
+from slapline.matching.outcome import Check, Contradiction, Fault, Move
 from slapline.matching.prints import Print, Prints
 
 
@@ -24,7 +24,18 @@ class Findings:
     def contradictions(self) -> tuple[Contradiction, ...]:
         return (*self._out_of_sequence(), *self._duplicates(), *self._wrong_hands(), *self._no_match())
 
+    def checks(self, reasons: Iterable[Contradiction]) -> dict[int, Check]:
+        """What the ridges say of each position that has a print. `reasons` are the `contradictions`."""
+        positions = _sorted([*self.labels.values(), *map(abs, self.places.values())])
+        confirmed = {self.places[each] for each, mates in self.mates.items() if mates}
+        contradicted = {position for reason in reasons for position in reason.positions}
+        checks = dict.fromkeys(positions, Check.UNVERIFIED)
+        checks |= dict.fromkeys(confirmed.intersection(positions), Check.CONFIRMED)
+        checks |= dict.fromkeys(contradicted.intersection(positions), Check.CONTRADICTED)
+        return checks
+
     def moves(self) -> tuple[Move, ...]:
+        """The proposed order."""
         moves = [Move(*each, self.places[each]) for each in self._misplaced]
         moves += [Move(*each, None) for each in self._repeats]
         moves += [Move(*each, None) for each in self._strangers if not self._unproven_rivals(each)]
@@ -50,6 +61,7 @@ class Findings:
         return sorted(each for each, place in self.places.items() if place < 0 and -place in own_places)
 
     def _is_repeat(self, moved: Print) -> bool:
+        """Whether another single print of its kind stays at its place, and none has changed places with it."""
         own = self.impressions[moved.impression]
         alike = [each.prints[0] for each in self.impressions.values() if each.is_single and each.rolled == own.rolled]
         label, place = self.labels[moved], self.places[moved]

@@ -19,7 +19,8 @@ _LEAST_TEXTURE = 0.08
 """A cell with less than this share of the finger's strongest texture is bare paper."""
 _THIN_MARK, _THICK_MARK = 3, 5
 """Cells. A card's rules are narrower than the first, and most printing and handwriting than the second."""
-_PAPER_PERCENTILE = 25
+_PAPER_SHARE = 0.25
+"""At least this share of the cells is taken for bare paper."""
 _SPECTRUM_SIDE = 192
 _PEAK_WIDTH = 0.25
 
@@ -78,10 +79,11 @@ def _without_marks(texture: Grey, width: int) -> Grey:
 
 def _centre(texture: Grey) -> tuple[int, int]:
     """The x and y of the middle of the texture that stands out from the paper's own."""
-    above_paper = np.maximum(texture - np.percentile(texture, _PAPER_PERCENTILE), 0)
-    weights = above_paper**3 + 1e-6
-    rows, columns = np.indices(texture.shape) + 0.5
-    return int(CELL * np.average(columns, weights=weights)), int(CELL * np.average(rows, weights=weights))
+    paper = np.sort(texture, axis=None, kind="stable")[int(texture.size * _PAPER_SHARE)]
+    above_paper = np.maximum(texture - np.float32(paper), 0)
+    moments = cv2.moments(above_paper**3 + 1e-6)
+    column, row = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+    return int(CELL * (column + 0.5)), int(CELL * (row + 0.5))
 
 
 def _ring_spectrum(pixels: Grey, centre: tuple[int, int]) -> Floats:

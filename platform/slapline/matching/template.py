@@ -60,7 +60,7 @@ class Template:
     """The legible cells of one print. It is biometric data."""
 
     matcher: str
-    """The name of the network that made it. Only templates of one network can be compared."""
+    """The name of the network that made it. Templates of unrelated networks cannot be compared."""
     records: NDArray[np.void]
     """One `CELL_RECORD` for each cell."""
     origin: tuple[float, float]

@@ -1,6 +1,6 @@
 """From the images of a tenprint's prints to its sequence check. The engine and the workers both come this way."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from statistics import median
 from typing import NamedTuple
