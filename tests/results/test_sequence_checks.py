@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 import pytest
 
+from slapline.evaluation import tenprints
 from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import Move, SequenceCheck
 from slapline.matching.prints import Print
+from slapline.models.loading import load_detector
 from slapline.readers.table import read_tenprints
 from slapline.results import Reason, Status
 from slapline.services.ingest import backlog, batches
+from slapline.services.learning import tenprint_scoring
 from slapline.services.results import alignment, checks, slaps
 from slapline.store import objects
 from tests.batches.filling import assert_tidy, control, current, send, slaps_of, work
@@ -81,6 +84,21 @@ def test_swapped_rolls_go_to_review_and_the_decision_reaches_the_transaction(app
     records = written(examiner, batch)
     assert all(np.array_equal(records[code], impression(code)) for code in SOUND)
     assert_tidy()
+
+
+def test_scoring_on_tenprints_follows_plain_thumbs_that_an_examiner_has_moved(batch, examiner):
+    send(batch, {"thumbs.an2": record({1: (1, 0), 6: (6, 0), 11: (12, 0), 12: (11, 0)})})
+    work()
+    [line] = lines(examiner, batch)
+
+    def confirmed():
+        report = tenprints.score("Thumbs", [tenprint_scoring.read(line["id"])], {"own": load_detector()})
+        return tenprints.headline(report["models"]["own"])
+
+    assert confirmed() == 0
+    decide(examiner, line["id"])
+    work()
+    assert confirmed() == 100
 
 
 def test_a_contradiction_that_was_let_stand_is_not_raised_again(batch, examiner):

@@ -4,7 +4,7 @@ The report holds only counts and shares. Templates stay in the worker's memory, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,20 +12,23 @@ from sqlalchemy import Select, exists, select
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlalchemy.orm import Session
 
-from slapline.impressions import Tenprint
+from slapline.impressions import Impression, Tenprint
+from slapline.output.codes import true_code
 from slapline.positions import FINGERS
 from slapline.results import InputError
 from slapline.services.accounts import agencies, audit
 from slapline.services.accounts.callers import Caller
 from slapline.services.errors import ConflictError
 from slapline.services.learning import dataset_slaps, evaluations
-from slapline.services.results import images, tenprint_output, tenprints
+from slapline.services.results import images, slaps, tenprint_output, tenprints
 from slapline.services.work import jobs, serving
+from slapline.slaps import Declaration
 from slapline.store.database import transaction
 from slapline.store.objects import MissingObject
 from slapline.store.tables.datasets import DatasetItem
 from slapline.store.tables.jobs import Queue
 from slapline.store.tables.runs import Evaluation
+from slapline.store.tables.slaps import StoredSlap
 from slapline.store.tables.tenprints import StoredImpression, StoredTenprint
 
 DEFAULT_TENPRINTS = 1000
@@ -116,8 +119,19 @@ def read(tenprint_id: int) -> Tenprint | None:
         by_id = tenprint_output.engine_impressions(stored, images.fetch(stored.impressions), stored.row.batch_ppi)
     except (InputError, MissingObject):
         return None
+    for slap in stored.slaps:
+        by_id[slap.impression.id] = _at_decided_position(by_id[slap.impression.id], slap)
     kept = tuple(impression for row_id, impression in by_id.items() if row_id not in stored.excluded_ids)
     return Tenprint(kept, subject=stored.row.subject.name if stored.row.subject else None)
+
+
+def _at_decided_position(impression: Impression, slap: StoredSlap) -> Impression:
+    """The slap under the code that an examiner has moved it to, if any, as an exported transaction has it."""
+    result = slaps.result_of(slap)
+    code = true_code(impression.code, result)
+    if slap.reviewed_at is None or code == impression.code:
+        return impression
+    return replace(impression, code=code, declared=Declaration(result.hand, frozenset(slap.absent), code=code))
 
 
 def standings(session: Session, agency_id: int | None) -> list[Standing]:
