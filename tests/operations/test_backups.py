@@ -7,7 +7,7 @@ from sqlalchemy import select, text
 from slapline.formats.archives import InputFile
 from slapline.services.ingest import intake
 from slapline.services.operations import backups, consistency
-from slapline.store import collection, objects, staging
+from slapline.store import collection, objects, packs, staging
 from slapline.store.database import transaction
 from slapline.store.tables.base import Base
 from slapline.store.tables.batches import Batch
@@ -49,6 +49,19 @@ def test_a_restore_brings_back_every_row_and_object_and_work_goes_on(servers, ba
         with transaction() as session:
             assert (session.get_one(Batch, batch.id).slaps, session.get_one(Batch, batch.id).pending) == (5, 0)
         assert list(consistency.problems()) == []
+
+
+def test_a_restored_member_of_a_pack_can_be_deleted_alone(servers, batch, backup):
+    with transaction() as session:
+        doomed, *others = session.scalars(select(StoredSlap.crops_key).where(StoredSlap.crops_size > 0))
+    assert packs.member_of(doomed)
+    kept = objects.get_many(others)
+    with servers.clean_store("template0"):
+        backups.restore(backup)
+        with transaction() as session:
+            staging.discard(session, [doomed])
+        collection.collect()
+        assert {each.key: objects.get(each.key) for each in objects.listing() if "/crops/" in each.key} == kept
 
 
 def test_a_new_running_instance_takes_a_backup_and_finishes_its_open_work(batch, tmp_path):

@@ -124,6 +124,21 @@ def test_a_versioned_bucket_keeps_nothing_of_a_deleted_object(settings):
     assert [each.object_name for each in client.list_objects(bucket, recursive=True, include_version=True)] == ["v1/ab"]
 
 
+def test_a_versioned_bucket_keeps_nothing_of_a_packs_deleted_members(settings):
+    client, bucket = direct(settings)
+    client.set_bucket_versioning(bucket, VersioningConfig("Enabled"))
+    with staging.staging() as staged, transaction() as session:
+        *doomed, _ = staged.put_packed({"v1/a": b"first", "v1/b": b"second", "v1/c": b"third"}).values()
+        staged.keep(session)
+    for key in doomed:
+        with transaction() as session:
+            staging.discard(session, [key])
+        collection.collect()
+    versions = client.list_objects(bucket, recursive=True, include_version=True)
+    kept = [client.get_object(bucket, each.object_name, version_id=each.version_id).data for each in versions]
+    assert kept == [b"third"]
+
+
 def test_a_bucket_that_will_not_say_whether_it_keeps_versions_is_refused(settings):
     with (
         faulty_store(settings, lambda request: "versioning" in request.path and s3_error(403, "AccessDenied")),
