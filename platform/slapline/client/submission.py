@@ -28,10 +28,11 @@ from slapline.slaps import Declaration
 
 _QUIET_SECONDS = 5
 """A longer wait is explained to the user."""
-# The pause between two polls grows with the wait: quick for one slap, and cheap for a million.
+# Polls are quick for one slap, and cheap for a million.
 _SHORTEST_PAUSE = 0.02
 _PAUSE_PER_SECOND_WAITED = 0.1
 _LONGEST_PAUSE = 1
+_PAUSE_NEAR_THE_END = 0.2
 
 
 def agency_sender(connection: Connection) -> Sender:
@@ -99,13 +100,24 @@ class Submission:
     def _wait(self, label: str) -> int:
         """Wait for the batch to finish, and give the number of its results."""
         task, started, explained = self._bar.add_task(label), time.monotonic(), None
+        most_pending = 0
         while True:
             batch = self._connection.json("GET", self._path)
-            slaps, waited = int(batch["counts"]["slaps"]), time.monotonic() - started
-            self._bar.update(task, total=slaps, completed=slaps - batch["counts"]["pending"])
+            slaps, pending = int(batch["counts"]["slaps"]), batch["counts"]["pending"]
+            waited, most_pending = time.monotonic() - started, max(most_pending, pending)
+            self._bar.update(task, total=slaps, completed=slaps - pending)
             if batch["finished"]:
                 return slaps
             if batch["waiting"] not in (None, explained) and waited > _QUIET_SECONDS:
                 explained = batch["waiting"]
                 self._bar.console.print(explained)
-            time.sleep(min(_SHORTEST_PAUSE + waited * _PAUSE_PER_SECOND_WAITED, _LONGEST_PAUSE))
+            time.sleep(_pause(waited, most_pending - pending, pending))
+
+
+def _pause(waited: float, done: int, pending: int) -> float:
+    """The seconds until the next poll. They grow with the wait, and shrink again as the last slaps near their end."""
+    pause = min(_SHORTEST_PAUSE + waited * _PAUSE_PER_SECOND_WAITED, _LONGEST_PAUSE)
+    if not done:
+        return pause
+    expected_rest = waited * pending / done
+    return min(pause, max(expected_rest / 2, _PAUSE_NEAR_THE_END))
