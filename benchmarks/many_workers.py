@@ -1,6 +1,6 @@
 """What limits the platform as workers are added. Prints Markdown tables.
 
-    python -m benchmarks.many_workers [--workers 200] [--slaps 12000] [--batches 1] [--loose] [--real-sizes]
+    python -m benchmarks.many_workers [--workers 200] [--slaps 40000] [--batches 1] [--loose] [--real-sizes]
 
 Stand-in workers claim and commit real jobs through the real services. Only the engine is left out: each slap gets a
 canned result. The slaps come in transactions of 14 images with a subject each, or as `--loose` images. Files and crops
@@ -155,7 +155,7 @@ def database_size() -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--workers", type=int, default=200)
-    parser.add_argument("--slaps", type=int, default=12_000)
+    parser.add_argument("--slaps", type=int, default=40_000, help="a job takes 64, and each worker needs several")
     parser.add_argument("--batches", type=int, default=1)
     parser.add_argument("--loose", action="store_true")
     parser.add_argument("--real-sizes", action="store_true")

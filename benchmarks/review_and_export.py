@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks import many_rows
 from benchmarks.engine import Bench, row, run_parts, table
-from benchmarks.whole_platform import connect, distinct_files, megabytes, percentiles, running
+from benchmarks.whole_platform import connect, cpu_cells, cpu_seconds, distinct_files, megabytes, percentiles, running
 from playwright.sync_api import sync_playwright
 from sqlalchemy import text
 
@@ -63,18 +63,20 @@ def timed(api: Connection, ask: str, listing: str, body: dict[str, Any]) -> tupl
 
 
 def exports(bench: Bench, options: argparse.Namespace) -> None:
-    table("Work", "Slaps", "seconds", "slaps/s", "zip, MB", "the worker's peak so far, MB")
+    table("Work", "Slaps", "seconds", "slaps/s", "zip, MB", "the worker's peak so far, MB", "CPU ms a slap", "of which")
     for size in (options.slaps, 10 * options.slaps):
         with running(bench) as instance:
             api, batch = as_admin(instance), submit(bench, instance, size)
             for crops in ("none", "png", "wsq", "jp2"):
+                before = cpu_seconds(instance)
                 seconds, export = timed(api, f"batches/{batch}/exports", "exports", {"crops": crops})
+                costs = cpu_cells(cpu_seconds(instance) - before, size)
                 zipped = sum(part["size"] for part in export["parts"]) / 1e6
                 peak = megabytes([instance.children()["chores"]], "VmHWM")
-                row(f"export, {crops}", size, f"{seconds:.1f}", f"{size / seconds:.0f}", f"{zipped:.1f}", peak)
+                row(f"export, {crops}", size, f"{seconds:.1f}", f"{size / seconds:.0f}", f"{zipped:.1f}", peak, *costs)
             seconds, _ = timed(api, "deletions", "deletions", {"batch": batch})
             peak = megabytes([instance.children()["ingest"]], "VmHWM")
-            row("deletion of the batch", size, f"{seconds:.1f}", f"{size / seconds:.0f}", "", peak)
+            row("deletion of the batch", size, f"{seconds:.1f}", f"{size / seconds:.0f}", "", peak, "", "")
 
 
 def accepting(instance: Instance, batch: int) -> list[float]:

@@ -70,6 +70,13 @@ def cpu_seconds(instance: Instance) -> Counter[str]:
     return seconds
 
 
+def cpu_cells(spent: Counter[str], slaps: int) -> tuple[str, str]:
+    """The CPU ms a slap of all roles together, and of each."""
+    costs = {role: 1000 * seconds / slaps for role, seconds in spent.most_common()}
+    shares = ", ".join(f"{role} {cost:.1f}" for role, cost in costs.items() if cost >= 0.05)
+    return f"{sum(costs.values()):.1f}", shares
+
+
 def time_nfseg(bench: Bench, extension: str) -> tuple[float, float]:
     """nfseg's slaps a second on all cores, and its CPU ms a slap."""
     folder, cores = bench.folder(extension, 3 * DISTINCT), len(os.sched_getaffinity(0))
@@ -99,13 +106,11 @@ def throughput(bench: Bench, options: argparse.Namespace) -> None:
             submit(bench, instance, extension, WARM_UP_SLAPS)
             seconds, spent = submit(bench, instance, extension, options.slaps)
         rate = options.slaps / seconds
-        costs = {role: 1000 * cpu / options.slaps for role, cpu in spent.most_common()}
-        shares = ", ".join(f"{role} {cost:.1f}" for role, cost in costs.items() if cost >= 0.05)
         peer = ["not on PATH", "", ""]
         if shutil.which("nfseg"):
             their_rate, their_cost = time_nfseg(bench, extension)
             peer = [f"{their_rate:.1f}", f"{rate / their_rate:.2f}", f"{their_cost:.1f}"]
-        row(extension.upper(), f"{rate:.1f}", *peer, f"{sum(costs.values()):.1f}", shares)
+        row(extension.upper(), f"{rate:.1f}", *peer, *cpu_cells(spent, options.slaps))
 
 
 def percentiles(run: Callable[[], object], times: int, rest: float = 0) -> tuple[str, str]:
