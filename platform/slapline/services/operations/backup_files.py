@@ -2,6 +2,7 @@
 
 backup.json         the format, the schema's revision, the columns and any public keys; written last
 tables/NAME.csv.gz  the rows
+database.keys       the keys of the secrets in those rows
 objects.csv         each object's key, and the SHA-256 of its file
 objects/AB/AB...    each object, named by that SHA-256
 unfinished.db       which objects are saved, until the backup is complete

@@ -147,11 +147,11 @@ def _passed_over(export: Export) -> Iterator[Record]:
     after = None
     while True:
         with transaction() as session:
-            pages = scans.passed_over_pages(session, export.batch_id, after, PART_SLAPS)
-        if not pages:
+            lines = scans.passed_over_pages(session, export.batch_id, after, PART_SLAPS)
+        if not lines:
             return
-        after = pages[-1]["id"]
-        yield from ({name: value for name, value in page.items() if name != "id"} for page in pages)
+        after = lines[-1]["id"]
+        yield from ({name: value for name, value in line.items() if name != "id"} for line in lines)
 
 
 def _is_relabelled(row: StoredSlap) -> bool:

@@ -19,7 +19,7 @@ from slapline.store.tables.transfers import ExportBucket
 
 TEST_OBJECT = "slapline-test"
 _LONGEST_WAIT_SECONDS = 600
-"""The wait for a bucket that is down doubles with the job's attempts, up to this. Each one packs the zip anew."""
+"""The wait for a bucket that is down doubles with the job's attempts, up to this. Each one writes the zip anew."""
 
 
 def address(session: Session, agency_id: int) -> str | None:
