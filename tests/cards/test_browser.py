@@ -87,3 +87,17 @@ def test_a_drawn_form_is_read_and_a_cards_boxes_are_moved(live_store, page, tmp_
     head = picture[-len(picture) // 6 :].astype(int)
     assert np.abs(np.diff(head)).max() < 15
     assert problems == []
+
+
+def test_the_editor_leads_to_the_boxes_of_a_card_in_doubt(live_store, page, tmp_path):
+    live_store.run("agency", "create", agency := secrets.token_hex(6))
+    browsing.sign_in(page, live_store, "examiner", agency)
+    opened(plain_card()).crop((0, 0, 2400, 2280)).save(cut_short := tmp_path / "card.png")
+    page.get_by_role("link", name="Upload", exact=True).click()
+    page.locator("#files").set_input_files(cut_short)
+    expect(page.get_by_role("region", name="Progress")).to_contain_text("Finished")
+    page.get_by_role("link", name="Review", exact=True).click()
+    page.get_by_role("link", name="Start reviewing").click()
+    page.get_by_role("link", name="Card's boxes").click()
+    expect(page.get_by_text("The scan cuts off a part of the card's boxes.")).to_be_visible()
+    expect(page.locator("#board g")).to_have_count(14)

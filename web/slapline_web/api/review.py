@@ -12,7 +12,7 @@ from slapline.fingers import Finger, Hand
 from slapline.formats.limits import PPI_RANGE
 from slapline.formats.records import Origin, to_record
 from slapline.geometry import Box
-from slapline.results import Status
+from slapline.results import Doubt, Status
 from slapline.services.results import corrections, history, review, review_queue, slaps, tenprint_review
 from slapline.store.tables.accounts import Role
 from slapline.store.tables.review import Correction, Hold, Verdict
@@ -125,6 +125,7 @@ class HeldSlapSchema(AnswerSchema):
     image = fields.String()
     page = fields.String()
     editor = fields.String()
+    card_boxes = fields.String(allow_none=True, metadata=about("The page of its card's boxes, if they are in doubt."))
 
 
 class ClaimSchema(Schema):
@@ -175,6 +176,7 @@ def _held(row: StoredSlap, hold: Hold) -> dict[str, Any]:
         # A rejection is undone by accepting the boxes that it took away.
         earlier = [each.before for each in saved if each.before["fingers"]]
         record |= {name: earlier[0][name] for name in ("hand", "fingers") if earlier}
+    is_card_unsure = any(reason["code"] == Doubt.CARD_UNSURE for reason in record["reasons"])
     record |= {
         "id": row.id,
         "reviewed": row.reviewed_at is not None,
@@ -187,6 +189,7 @@ def _held(row: StoredSlap, hold: Hold) -> dict[str, Any]:
         "image": url_for("images.slap", slap_id=row.id),
         "page": url_for("slaps.show", slap_id=row.id),
         "editor": url_for("review.edit", slap_id=row.id),
+        "card_boxes": url_for("cards.boxes", tenprint_id=row.impression.tenprint_id) if is_card_unsure else None,
     }
     record_view(f"slap:{row.id}")
     return record

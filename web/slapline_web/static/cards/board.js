@@ -100,7 +100,7 @@ export class Board extends EventTarget {
       group.append(...cornersOf(box).map(([cx, cy], corner) => shape("circle", { cx, cy, r: HANDLE_RADIUS, "data-corner": corner })));
     }
     const box = this.boxes.get(this.selected);
-    for (const side of SIDES) byId(side).value = box ? box[side].toFixed(2) : "";
+    for (const side of SIDES) byId(side).value = box ? Number(box[side].toFixed(2)) : "";
     this.dispatchEvent(new Event("change"));
   }
 

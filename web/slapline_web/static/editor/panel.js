@@ -16,6 +16,7 @@ export function describe({ slap }) {
   const messages = slap.reasons.map(({ message }) => message);
   byId("reasons").replaceChildren(...messages.map((message) => element("li", {}, message)));
   byId("doubts").hidden = !messages.length;
+  Object.assign(byId("card-boxes"), { href: slap.card_boxes ?? "", hidden: !slap.card_boxes });
 }
 
 /** What follows the draft and the view. */
