@@ -53,6 +53,8 @@ def score(seed, scan, detector, segment, tally):
     processed = process_tenprint(tenprint, detector, check=segment)
     silent = [code for code in faults if not is_pointed_out(code, card, processed)]
     tally["wrong in silence"] += len(silent)
+    is_reviewed = any(slap.result.status is not Status.OK for slap in processed.slaps)
+    tally["of those, on cards in review for another reason"] += len(silent) * is_reviewed
     if faults:
         print(f"{seed}: {faults}", f"IN SILENCE: {silent}" if silent else "", flush=True)
     if segment:

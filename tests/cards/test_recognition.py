@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import cv2
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import slapline
+from slapline.cards.card import Card, impressions_of
 from slapline.cards.layout import FD_258, FormBox, parse_layout
 from slapline.cli.main import app
 from slapline.evaluation.cards import cutting_fault
@@ -17,6 +18,7 @@ from slapline.readers.images import ImageFile
 from slapline.readers.table import read_tenprints
 from slapline.results import InputError
 from slapline.synthesis.card import Scanner, draw_card
+from slapline.synthesis.forms import blank_sheet
 from slapline.synthesis.slap import draw_slap
 from tests.cards.scans import COARSE, OTHER_FORM, back, blank_page, bound, opened, plain_card, prints
 
@@ -92,6 +94,44 @@ def test_a_printing_whose_lines_lie_far_off_is_read_and_reviewed():
     assert all(slap.doubt for slap in tenprint.slaps)
     for each in tenprint.impressions:
         assert all(each.region.holds(finger.box.centre) for finger in scan.prints[each.code])
+
+
+def test_a_card_whose_lines_the_scanner_dropped_is_read_by_its_prints_and_reviewed(monkeypatch):
+    monkeypatch.setattr("slapline.synthesis.card.print_front", lambda rng, layout: blank_sheet(layout))
+    scan = draw_card(0, prints(), plain=True, scanner=Scanner(ppi=300, angle=186, margins=(0.5, 3), records_ppi=False))
+    [tenprint] = read_tenprints(scan.jpeg)
+    assert card_of(tenprint).ppi == 300
+    assert [each.code for each in tenprint.impressions if each.doubt] == [11, 12, 13, 14]
+    for each in tenprint.impressions:
+        assert each.region.angle == pytest.approx(scan.sheet.angle, abs=2)
+        assert all(each.region.holds(finger.box.centre) for finger in scan.prints[each.code])
+
+
+@pytest.mark.parametrize("records_ppi", [True, False])
+def test_a_form_that_was_shrunk_in_printing_keeps_the_scanners_resolution(records_ppi):
+    boxes = [FormBox(box.position, *(0.94 * side for side in astuple(box)[1:])) for box in FD_258.boxes]
+    shrunk = replace(FD_258, width=7.52, height=7.52, boxes=tuple(boxes))
+    assert faults(plain_card(layout=shrunk, scanner=replace(COARSE, records_ppi=records_ppi))) == {}
+
+
+def test_a_fingertip_that_runs_into_a_rolled_print_is_kept_by_its_slap_and_whitened_in_the_other():
+    def lowered(inked, pixels):
+        """The synthesiser centres the fingertips' boxes, so ink that moves without them lands off centre."""
+        light = np.pad(inked.light, ((pixels, 0), (0, 0)), constant_values=255)
+        return replace(inked, light=light)
+
+    scan = pressed({code: lowered(prints()[code], 170) for code in (6, 7, 8, 9, 10)})
+    [tenprint] = read_tenprints(scan.jpeg)
+    card = Card.from_record(card_of(tenprint).to_record())
+    by_code = {each.code: each for each in impressions_of(card, tenprint.impressions[0].image, None)}
+    tips = [finger.box for code in (13, 14) for finger in scan.prints[code]]
+    for code in (13, 14):
+        assert cutting_fault(card, by_code[code], scan.prints, 0, 300) is None
+    for code in (6, 7, 8, 9, 10):
+        wide = replace(by_code[code], region=Box(1200, 1200, 2400, 2400, 0)).decode().pixels
+        assert all(wide[round(tip.cy), round(tip.cx)] == 255 for tip in tips)
+        own = by_code[code].region
+        assert wide[round(own.cy) - 20 : round(own.cy) + 20, round(own.cx)].min() < 200
 
 
 def test_a_straight_card_keeps_its_pixels_but_not_its_head():

@@ -7,5 +7,6 @@
 3. `prints.py` shares the ink out among the boxes.
 4. `regions.py` gives each box a rectangle that holds its whole print.
 
-`pages.py` says what a page without a card shows.
+`unruled.py` takes the place of the first step where the lines cannot be fitted. `pages.py` says what a page
+without a card shows.
 """

@@ -40,6 +40,8 @@ class Card:
     """Polygons around the boxes and their prints. The rest of the page may hold names, and is never shown."""
     cores: Mapping[int, Floats] = field(default_factory=dict)
     """By position: a polygon around each rolled print, which ends where it meets another."""
+    plain_cores: tuple[Floats, ...] = ()
+    """The same around each piece of the plain prints."""
     doubt: Reason | None = None
     unsure: frozenset[int] = frozenset()
     """The positions that the doubt concerns."""
@@ -55,6 +57,7 @@ class Card:
             "empty": sorted(self.empty),
             "shown": [np.round(polygon).astype(int).tolist() for polygon in self.shown],
             "cores": {str(code): np.round(core).astype(int).tolist() for code, core in self.cores.items()},
+            "plain_cores": [np.round(core).astype(int).tolist() for core in self.plain_cores],
             "doubt": self.doubt and asdict(self.doubt),
             "unsure": sorted(self.unsure),
             "amputated": sorted(self.amputated),
@@ -72,6 +75,7 @@ class Card:
             frozenset(record["empty"]),
             tuple(np.array(polygon, np.float64) for polygon in record["shown"]),
             {int(code): np.array(core, np.float64) for code, core in record["cores"].items()},
+            tuple(np.array(core, np.float64) for core in record.get("plain_cores", ())),
             record["doubt"] and Reason(**record["doubt"]),
             frozenset(record.get("unsure", regions if record["doubt"] else ())),
             frozenset(record.get("amputated", ())),
@@ -85,10 +89,11 @@ class Card:
         stayed = [region for code, region in self.regions.items() if code not in moved]
         kept = [outline for outline in self.shown if any(region.holds(outline.mean(axis=0)) for region in stayed)]
         shown = (*kept, *(region.corners() for region in moved.values())) if moved else self.shown
-        cores = {} if moved else self.cores  # They were told apart by where the boxes lay.
         regions = {**self.regions, **moved}
         confirmed = replace(self, doubt=None, unsure=frozenset())
-        return replace(confirmed, regions=regions, empty=empty, amputated=amputated, shown=shown, cores=cores)
+        if moved:  # The prints were told apart by where the boxes lay.
+            confirmed = replace(confirmed, cores={}, plain_cores=())
+        return replace(confirmed, regions=regions, empty=empty, amputated=amputated, shown=shown)
 
     @property
     def amputated_fingers(self) -> frozenset[int]:
@@ -136,13 +141,17 @@ def impressions_of(card: Card, image: ImageSource, page: int | None) -> tuple[Im
             page=page,
             region=region,
             neighbours=tuple(other for position, other in card.regions.items() if position != code),
-            foreign=tuple(
-                np.round(core) for position, core in card.cores.items() if position != code and code in FINGERS
-            ),
+            foreign=_other_cores(card, code) if code in FINGERS else (),
             doubt=card.doubt if code in doubted else None,
         )
         impressions.append(impression)
     return tuple(impressions)
+
+
+def _other_cores(card: Card, code: int) -> tuple[Floats, ...]:
+    """They are rounded as a record has them, so that a stored card gives the same pixels."""
+    rolled = [core for position, core in card.cores.items() if position != code]
+    return tuple(np.round(core) for core in (*rolled, *card.plain_cores))
 
 
 def _slaps_in_doubt(card: Card) -> set[int]:

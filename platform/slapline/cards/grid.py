@@ -15,6 +15,9 @@ from slapline.cards.lines import LINE_THICKNESS, Lines
 from slapline.geometry import Box, Floats
 
 PPI_RANGE = (240, 1300)
+_SCANNER_PPIS = (300, 400, 500, 600, 800, 1000, 1200)
+_RECORDED_TOLERANCE, _SCANNER_TOLERANCE = 0.12, 0.08
+"""Shares by which a form's size may be off. Printings differ, and an office printer shrinks a form to fit its paper."""
 _MIN_SPAN = 0.4
 """The least share of the page's shorter side that the boxes span."""
 _MAX_OVERHANG = 0.5
@@ -89,6 +92,14 @@ def placements(lines: Lines, layouts: Sequence[Layout], tolerance: int) -> list[
                 found.append(_placement(_refined(fit, level, plumb, layout), layout, lines))
         lines = lines.quarter_turned()
     return found
+
+
+def resolution_of(measured: float, recorded: float | None) -> float:
+    """The file's resolution or a scanner's, if the form's size bears it out, and else what that size gives."""
+    if recorded and abs(measured / recorded - 1) < _RECORDED_TOLERANCE:
+        return recorded
+    nearest = min(_SCANNER_PPIS, key=lambda ppi: abs(ppi - measured))
+    return float(nearest if abs(measured / nearest - 1) < _SCANNER_TOLERANCE else round(measured))
 
 
 def has_lines(lines: Lines) -> bool:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from slapline.cards.ink import CELLS_AN_INCH
 from slapline.cards.layout import FormBox
 from slapline.cards.lines import Mask
-from slapline.geometry import Floats
+from slapline.geometry import Box, Floats
+from slapline.positions import FINGERS
 
 Depth = NDArray[np.float32]
 """For each cell, the half width of the largest oval around it that lies wholly in the ink."""
@@ -23,15 +24,18 @@ _MIN_INSET = 0.14 * CELLS_AN_INCH
 _MAX_CROSSING = 0.3 * CELLS_AN_INCH
 """How far a single finger's oval may cross a line."""
 _STRAY_REACH = 0.2 * CELLS_AN_INCH
-"""A fingertip of a slap may have its middle this far above the slap's box."""
+"""A fingertip of a slap may have its middle this far outside the slap's box."""
 _RIVAL_RADIUS = 0.7
 """Ovals that have this share of the largest one's radius compete with it."""
 _RIM_GAP, _RIM_POINTS = 3, 24
 """Bare paper is looked for this far outside an oval, at so many points."""
 _SIZE_WEIGHT = 0.6
 """What an oval's radius counts for, against 1 for a rim that is all bare paper."""
-_SPACING_FROM_SINGLE, _SPACING_IN_SLAP = 1.15, 1.6
-"""In radii: how near to the middle of an oval the next may have its own. Only separate impressions can overlap."""
+_SPACING_FROM_THUMB, _SPACING_FROM_ROLLED, _SPACING_IN_SLAP = 1.15, 1.4, 1.6
+"""In radii: how near to the middle of an oval the next may have its own.
+
+A rolled print has corners, and the fingers of one slap cannot overlap.
+"""
 _MOST_IN_A_SLAP = 16
 
 
@@ -52,6 +56,10 @@ class Oval:
     def half_size(self) -> Floats:
         return np.array([self.radius, self.radius * self.stretch])
 
+    @property
+    def box(self) -> Box:
+        return Box.at(self.centre, 2 * self.half_size, 0)
+
     def draw(self, cells: Mask | Depth, value: int, scale: float) -> None:
         """Sets the cells to `value` in the oval, which is `scale` times as large for this."""
         axes = np.round(scale * self.half_size).astype(int)
@@ -65,24 +73,58 @@ def depth_of(ink: Mask, stretch: float = 1) -> Depth:
     return np.asarray(cv2.resize(depth, (columns, rows)), np.float32)
 
 
-def find_ovals(ink: Mask, boxes: Sequence[FormBox]) -> dict[int, list[Oval]]:
-    """By position: at most one oval in a box for one finger, and in a slap's one for each fingertip and joint.
-
-    The `boxes` are in cells too.
-    """
+def single_ovals(ink: Mask, boxes: Sequence[FormBox]) -> dict[int, list[Oval]]:
+    """By position: one oval or none for each box that is for one finger. The `boxes` are in cells too."""
     depths = {True: depth_of(ink), False: depth_of(ink, _PLAIN_STRETCH)}
     ovals: dict[int, list[Oval]] = {}
     for box in boxes:
         if box.is_for_one_finger:
             oval = _single_finger(ink, depths[box.is_rolled], box)
             ovals[box.position] = [oval] if oval else []
-    return ovals | _slaps(ink, depths[False], boxes, ovals)
+    return ovals
+
+
+def slap_ovals(ink: Mask, boxes: Sequence[FormBox], singles: Mapping[int, list[Oval]]) -> dict[int, list[Oval]]:
+    """By position: an oval for each fingertip and joint in what the single fingers leave of a slap, largest first."""
+    free = depth_of(ink, _PLAIN_STRETCH)
+    for code, ovals in singles.items():
+        for oval in ovals:
+            oval.draw(free, 0, _SPACING_FROM_ROLLED if code in FINGERS else _SPACING_FROM_THUMB)
+    _, pieces = cv2.connectedComponents(ink)
+    is_apart = ~np.isin(pieces, [pieces[oval.cell] for ovals in singles.values() for oval in ovals])
+    slaps = [box for box in boxes if not box.is_for_one_finger]
+    return {box.position: _largest_ovals(np.where(_may_hold(box, is_apart), free, 0)) for box in slaps}
+
+
+def _may_hold(box: FormBox, is_apart: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The cells where a fingertip of this slap may have its middle.
+
+    Outside the box and along its top, ink that is joined to a single finger is likelier a part of that one.
+    """
+    may_hold = np.zeros_like(is_apart)
+    around = _cells_of(box.box.grown(_STRAY_REACH), may_hold.shape)
+    may_hold[around] = is_apart[around]
+    below_top = Box.around([(box.left, box.top + _MIN_INSET), (box.right, box.bottom)], 0)
+    may_hold[_cells_of(below_top, may_hold.shape)] = True
+    return may_hold
+
+
+def _largest_ovals(free: Depth) -> list[Oval]:
+    """It clears `free` around each."""
+    ovals = []
+    for _ in range(_MOST_IN_A_SLAP):
+        _, radius, _, cell = cv2.minMaxLoc(free)
+        if radius < _MIN_RADIUS:
+            break
+        ovals.append(Oval(np.array(cell) + 0.5, radius, _PLAIN_STRETCH))
+        ovals[-1].draw(free, 0, _SPACING_IN_SLAP)
+    return ovals
 
 
 def _single_finger(ink: Mask, depth: Depth, box: FormBox) -> Oval | None:
     """Prints that have run together hold larger ovals than either does. But those have ink, not paper, around them."""
     stretch = 1 if box.is_rolled else _PLAIN_STRETCH
-    rows, columns = _cells_between((box.left, box.top), (box.right, box.bottom), ink.shape)
+    rows, columns = _cells_of(box.box, ink.shape)
     y, x = np.mgrid[rows, columns] + 0.5
     inset = np.minimum(box.width / 2 - np.abs(x - box.box.cx), (box.height / 2 - np.abs(y - box.box.cy)) / stretch)
     radii = np.where(inset > _MIN_INSET, np.minimum(depth[rows, columns], inset + _MAX_CROSSING), 0)
@@ -104,35 +146,7 @@ def _bare_share(ink: Mask, centres: Floats, radii: Floats, stretch: float) -> Fl
     return np.asarray(1 - ink[y, x].mean(axis=1))
 
 
-def _slaps(
-    ink: Mask, depth: Depth, boxes: Sequence[FormBox], singles: Mapping[int, list[Oval]]
-) -> dict[int, list[Oval]]:
-    """The ovals in what the single fingers leave of each slap's box, largest first."""
-    free = depth.copy()
-    _, pieces = cv2.connectedComponents(ink)
-    taken_pieces = set()
-    for ovals in singles.values():
-        for oval in ovals:
-            oval.draw(free, 0, _SPACING_FROM_SINGLE)
-            taken_pieces.add(pieces[oval.cell])
-    slaps: dict[int, list[Oval]] = {}
-    for box in boxes:
-        if box.is_for_one_finger:
-            continue
-        rows, columns = _cells_between((box.left, box.top - _STRAY_REACH), (box.right, box.bottom), free.shape)
-        slaps[box.position] = []
-        for _ in range(_MOST_IN_A_SLAP):
-            _, radius, _, (x, y) = cv2.minMaxLoc(free[rows, columns])
-            if radius < _MIN_RADIUS:
-                break
-            oval = Oval(np.array([columns.start + x, rows.start + y]) + 0.5, radius, _PLAIN_STRETCH)
-            oval.draw(free, 0, _SPACING_IN_SLAP)
-            # Above the box, ink that is joined to a rolled print is likelier its corner than a stray fingertip.
-            if oval.centre[1] > box.top or pieces[oval.cell] not in taken_pieces:
-                slaps[box.position].append(oval)
-    return slaps
-
-
-def _cells_between(low: tuple[float, float], high: tuple[float, float], shape: tuple[int, ...]) -> tuple[slice, slice]:
-    (left, top), (right, bottom) = np.clip(np.round([low, high]), 0, shape[::-1]).astype(int).tolist()
+def _cells_of(box: Box, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """The rows and columns of an upright box."""
+    (left, top), _, (right, bottom), _ = np.clip(np.round(box.corners()), 0, shape[::-1]).astype(int).tolist()
     return slice(top, bottom), slice(left, right)

@@ -5,11 +5,11 @@ from enum import Enum, auto
 import cv2
 import numpy as np
 
-from slapline.cards.ink import CELLS_AN_INCH, find_ink
+from slapline.cards.ink import CELLS_AN_INCH, find_ink, opened
 from slapline.cards.lines import Mask
 from slapline.cards.ovals import depth_of
 from slapline.formats.images import Page
-from slapline.geometry import Box, Grey
+from slapline.geometry import Box, Floats, Grey
 from slapline.segmentation import thresholds
 from slapline.segmentation.resolution import platen_ppi
 from slapline.segmentation.ridges import ridge_period
@@ -56,12 +56,10 @@ def may_be_sheet(page: Page) -> bool:
 
 def content_of(page: Grey, recorded_ppi: float | None) -> Content:
     """What a page shows on which no form was found. In doubt it is a slap, so that the segmenter gets to see it."""
-    ppi = recorded_ppi or min(page.shape) / _USUAL_SHEET
-    height, width = page.shape
-    if max(height, width) / ppi < _MIN_SHEET:
+    ppi = _likely_ppi(page, recorded_ppi)
+    if max(page.shape) / ppi < _MIN_SHEET:
         return Content.SLAP
-    ppi = max(ppi, max(height, width) / _LONGEST_SHEET)
-    prints, area = _prints_in(find_ink(page, Box(width / 2, height / 2, width, height, 0), ppi))
+    prints, area = _prints_in(_ink_of(page, ppi))
     if area > _MOST_SLAP_AREA:
         period = ridge_period(page, [box.scaled(ppi) for box in prints])
         if period and period * STANDARD_PPI / ppi < _COARSEST_RIDGES * thresholds.RIDGE_PERIOD:
@@ -69,6 +67,22 @@ def content_of(page: Grey, recorded_ppi: float | None) -> Content:
     if _text_length(page, ppi) >= _MIN_TEXT:
         return Content.TEXT
     return Content.SLAP if prints or ridge_period(page) else Content.NO_PRINTS
+
+
+def inked_points(page: Grey, recorded_ppi: float | None) -> Floats:
+    """Points all over the prints of a page, in its pixels."""
+    ppi = _likely_ppi(page, recorded_ppi)
+    thick = opened(_ink_of(page, ppi), _MIN_PRINT_RADIUS * CELLS_AN_INCH)
+    return np.asarray((np.argwhere(thick)[:, ::-1] + 0.5) / CELLS_AN_INCH * ppi)
+
+
+def _likely_ppi(page: Grey, recorded_ppi: float | None) -> float:
+    return max(recorded_ppi or min(page.shape) / _USUAL_SHEET, max(page.shape) / _LONGEST_SHEET)
+
+
+def _ink_of(page: Grey, ppi: float) -> Mask:
+    height, width = page.shape
+    return find_ink(page, Box(width / 2, height / 2, width, height, 0), ppi)
 
 
 def _prints_in(ink: Mask) -> tuple[list[Box], float]:

@@ -10,7 +10,7 @@ from slapline.cards.grid import Placement
 from slapline.cards.ink import CELLS_AN_INCH, find_ink, opened
 from slapline.cards.layout import FormBox
 from slapline.cards.lines import Mask
-from slapline.cards.ovals import Oval, depth_of, find_ovals
+from slapline.cards.ovals import Oval, depth_of, single_ovals, slap_ovals
 from slapline.geometry import Floats, Grey
 from slapline.positions import FINGERS
 
@@ -25,6 +25,8 @@ _THINNEST = 0.25
 
 _SURE_FACTOR = 1.4
 """An oval that is not so many times the smallest may be either."""
+_SURE_PART = 0.75
+"""Of an oval's size: what is surely its own print, whatever lies over it."""
 _ROLLED_OVER_PLAIN = 1.5
 """The radius of a rolled print over that of a plain one."""
 
@@ -47,8 +49,8 @@ class BoxPrint:
     """The middle of the finger, or of each fingertip and joint, largest first."""
     outlines: Sequence[Floats]
     """A polygon around each piece of its ink, with what it may share with other prints."""
-    core: Floats | None
-    """A polygon around the largest piece, without what it may share."""
+    cores: Sequence[Floats]
+    """A polygon around each piece without what it may share, largest first."""
     is_slight: bool
     """Whether it is so small that it may be something else."""
 
@@ -59,10 +61,12 @@ def find_prints(page: Grey, placement: Placement) -> dict[int, BoxPrint]:
     corner = window.corners()[0]
     ink = find_ink(page, placement.box_on_page(window), placement.ppi)
     boxes = [_in_cells(box, corner) for box in placement.layout.boxes]
-    found = find_ovals(ink, boxes)
-    usual = _usual_radius(boxes, found)
+    singles = single_ovals(ink, boxes)
+    usual = _usual_radius(boxes, singles | slap_ovals(ink, boxes, singles))
     smallest = {box.position: usual * (_SMALLEST_ROLLED if box.is_rolled else _SMALLEST_PLAIN) for box in boxes}
-    ovals = {code: [oval for oval in each if oval.radius >= smallest[code]] for code, each in found.items()}
+    singles = _large_enough(singles, smallest)
+    # What is too small for a plain thumb may be a finger of the slap beside it, so the slaps are searched again.
+    ovals = singles | _large_enough(slap_ovals(ink, boxes, singles), smallest)
     owners = _owners(opened(ink, _THINNEST * usual), ovals)
 
     def in_inches(cells: Floats) -> Floats:
@@ -71,11 +75,11 @@ def find_prints(page: Grey, placement: Placement) -> dict[int, BoxPrint]:
     prints = {}
     for code, own in ovals.items():
         if own:
-            outlines, core = _outlines(owners, code)
+            outlines, cores = _outlines(owners, code, own)
             prints[code] = BoxPrint(
                 ovals=[Oval(in_inches(each.centre), each.radius / CELLS_AN_INCH, each.stretch) for each in own],
                 outlines=[in_inches(outline) for outline in outlines],
-                core=None if core is None else in_inches(core),
+                cores=[in_inches(core) for core in cores],
                 is_slight=own[0].radius < _SURE_FACTOR * smallest[code],
             )
     return prints
@@ -94,6 +98,10 @@ def _usual_radius(boxes: Sequence[FormBox], ovals: Mapping[int, list[Oval]]) -> 
         if ovals[box.position]
     ]
     return float(np.median(radii)) if radii else 0
+
+
+def _large_enough(ovals: Mapping[int, list[Oval]], smallest: Mapping[int, float]) -> dict[int, list[Oval]]:
+    return {code: [oval for oval in each if oval.radius >= smallest[code]] for code, each in ovals.items()}
 
 
 def _owners(ink: Mask, ovals: Mapping[int, list[Oval]]) -> Mask:
@@ -115,15 +123,17 @@ def _owners(ink: Mask, ovals: Mapping[int, list[Oval]]) -> Mask:
     return owners
 
 
-def _outlines(owners: Mask, code: int) -> tuple[list[Floats], Floats | None]:
-    """See `BoxPrint.outlines` and `BoxPrint.core`."""
+def _outlines(owners: Mask, code: int, ovals: Sequence[Oval]) -> tuple[list[Floats], list[Floats]]:
+    """See `BoxPrint.outlines` and `BoxPrint.cores`."""
     overlap = _ROLLED_OVERLAP if code in FINGERS else _PLAIN_OVERLAP
     is_own = (owners == code).astype(np.uint8)
     is_others = (owners > 0).astype(np.uint8) - is_own
     border = _grown(is_own, 1) & is_others
     may_be_own = is_own | (_grown(border, overlap) & is_others)
-    cores = _polygons(_grown(is_own, _FAINT_RIM) & (1 - _grown(is_others, overlap)))
-    return _polygons(may_be_own), cores[0] if cores else None
+    is_core = _grown(is_own, _FAINT_RIM) & (1 - _grown(is_others, overlap))
+    for oval in ovals:
+        oval.draw(is_core, 1, _SURE_PART)
+    return _polygons(may_be_own), _polygons(is_core)
 
 
 def _grown(cells: Mask, reach: int) -> Mask:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from slapline.cards.card import Card
-from slapline.cards.grid import USUAL_TOLERANCE, WIDE_TOLERANCE, Placement, has_lines, placements
+from slapline.cards.grid import USUAL_TOLERANCE, WIDE_TOLERANCE, Placement, has_lines, placements, resolution_of
 from slapline.cards.layout import FormBox, Layout
 from slapline.cards.lines import find_lines
+from slapline.cards.pages import inked_points
 from slapline.cards.prints import MAX_REACH, BoxPrint, find_prints
 from slapline.cards.regions import crowded_boxes, region_of, shown_polygons
+from slapline.cards.unruled import placement_by_prints
 from slapline.cutting.upright import cut_out
 from slapline.geometry import Box, Grey
 from slapline.positions import FINGERS, position_name
@@ -19,9 +21,8 @@ from slapline.resampling import at_standard_ppi
 from slapline.results import Doubt, Reason
 from slapline.segmentation.ridges import ridge_period
 
-_SCANNER_PPIS = (300, 400, 500, 600, 800, 1000, 1200)
-_PPI_TOLERANCE = 0.045
-"""The size that a card's lines give is wrong by less than this share, since printings differ."""
+_SAME_SIZE = 0.015
+"""A form that is printed within this share of its size is cut as if it had that size."""
 _RIVAL_COVERAGE = 0.12
 """Placements whose lines are covered this nearly as well as the best one's are told apart by their prints."""
 _PRINTS_WEIGHT = 0.5
@@ -92,16 +93,28 @@ class _Candidate:
 def find_card(page: Grey, layouts: Sequence[Layout], recorded_ppi: float | None = None) -> Card | None:
     """The card of one of these forms that the page shows, filled in or blank. Of equal forms the first is taken."""
     candidates = _candidates(page, layouts)
-    if not candidates:
-        return None
+    return _card(page, candidates, recorded_ppi) if candidates else None
+
+
+def find_unruled_card(page: Grey, layouts: Sequence[Layout], recorded_ppi: float | None = None) -> Card | None:
+    """The card on a page whose prints lie as a form has its boxes, although its lines do not. It is in doubt."""
+    ink = inked_points(page, recorded_ppi)
+    found = filter(None, (placement_by_prints(page, ink, layout, recorded_ppi) for layout in layouts))
+    candidates = [_Candidate(each, find_prints(page, each), has_lines_in_place=False) for each in found]
+    best = max(candidates, key=lambda candidate: candidate.centred_share, default=None)
+    return _card(page, [best], recorded_ppi) if best and best.centred_share >= _SOME_CENTRED else None
+
+
+def _card(page: Grey, candidates: Sequence[_Candidate], recorded_ppi: float | None) -> Card:
     best, *rivals = candidates
     placement, layout, prints = best.placement, best.placement.layout, best.prints
-    ppi = _resolution(placement.ppi, recorded_ppi)
+    ppi = resolution_of(placement.ppi, recorded_ppi)
     regions = {box.position: region_of(box, layout, prints) for box in layout.boxes}
     without_ink = [box for box in layout.boxes if box.position not in prints]
     faint = {box.position for box in without_ink if _shows_faint_ridges(page, placement, box)}
     shown = [polygon for box in layout.boxes for polygon in shown_polygons(box, layout, prints.get(box.position))]
-    cores = {code: each.core for code, each in prints.items() if code in FINGERS and each.core is not None}
+    cores = {code: each.cores[0] for code, each in prints.items() if code in FINGERS and each.cores}
+    plain_cores = [core for code, each in prints.items() if code not in FINGERS for core in each.cores]
     if message := _placement_doubt(best, rivals, page):
         unsure = set(regions)
     else:
@@ -116,6 +129,7 @@ def find_card(page: Grey, layouts: Sequence[Layout], recorded_ppi: float | None 
         empty=frozenset(box.position for box in without_ink) - faint,
         shown=tuple(map(placement.to_page, shown)),
         cores={code: placement.to_page(core) for code, core in cores.items()},
+        plain_cores=tuple(map(placement.to_page, plain_cores)),
         doubt=Reason(Doubt.CARD_UNSURE, message) if message else None,
         unsure=frozenset(unsure),
     )
@@ -159,16 +173,11 @@ def _shows_faint_ridges(page: Grey, placement: Placement, box: FormBox) -> bool:
     return period is not None and _RIDGE_PERIODS[0] < period < _RIDGE_PERIODS[1]
 
 
-def _resolution(measured: float, recorded: float | None) -> float:
-    """The file's resolution or a scanner's, if the card's size bears it out, and else what that size gives."""
-    nearest = min(filter(None, (recorded, *_SCANNER_PPIS)), key=lambda ppi: abs(ppi - measured))
-    return float(nearest if abs(nearest / measured - 1) < _PPI_TOLERANCE else round(measured))
-
-
 def _on_whole_pixels(inches: Box, placement: Placement, ppi: float) -> Box:
     """A region of the sheet in the pixels of the page, so that a straight card is cut without interpolation."""
     region = placement.box_on_page(inches)
-    sized = Box.at(region.centre, np.round(inches.size * ppi), region.angle)
+    size = inches.size * ppi if math.isclose(ppi, placement.ppi, rel_tol=_SAME_SIZE) else region.size
+    sized = Box.at(region.centre, np.round(size), region.angle)
     corner = sized.corners()[0]
     return Box.at(sized.centre + np.round(corner) - corner, sized.size, sized.angle)
 
@@ -198,7 +207,8 @@ def _prints_doubt(slight: set[int], crowded: set[int]) -> str | None:
 
 
 def _names(codes: set[int]) -> str:
-    return " and the ".join(map(position_name, sorted(codes)))
+    names = [f"rolled {position_name(code)}" if code in FINGERS else position_name(code) for code in sorted(codes)]
+    return " and the ".join(names)
 
 
 def _differ(one: Placement, other: Placement) -> bool:

@@ -3,7 +3,8 @@
 All lengths are in inches on the sheet.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -18,16 +19,20 @@ _MARGIN = 0.05
 _TIP_MARGIN = 0.14
 """More above a plain print that crosses a line. Its tip may be lost in the rolled print above."""
 _LONGEST_TIP = 0.24
-"""How far a fingertip reaches above its oval. Ink beyond that is the lower joint of a rolled finger."""
+"""How far a fingertip reaches above or below its oval. Ink beyond that is the lower joint of a rolled finger."""
 _LEAST_SPARE, _SPARE = 0.05, 0.13
 """More around a rolled print: always, and beyond that as far as the size of its box allows."""
 _TALLEST_FINGERTIP = 1.25
-_DISPENSABLE_RIM = 0.08
-"""So much of a rolled print's rim may be given up to leave out a fingertip of a slap."""
 _BLIND_MARGIN = 0.18
 """Around a plain box in which a finger was not found. The segmenter may still find a faint one."""
-_CLEARANCE, _LEAST_CLEARANCE = 0.1, 0.08
-"""Between a region and the middle of a neighbour's print. With less than the least, the cut is in doubt."""
+_PLAIN_CLEARANCE, _ROLLED_CLEARANCE = 0.1, 0.25
+"""Between a region and the middle of a neighbour's print, as far as its own print allows."""
+_MIDDLE_ERROR = 0.12
+"""How far an oval's middle may lie from its fingertip's, where prints have run together."""
+_MOST_OVERLAP = 0.05
+"""Of a rolled print's oval and another. With more, it is unsure where the one ends."""
+_LEAST_GAP = 0.12
+"""Between a plain print's oval and the middle of the next. With less, it is unsure where the one ends."""
 _MAX_INTO_HEAD = 0.32
 """How far a print is shown outside the form's boxes. Whatever is written under it shows too."""
 _LINE_MARGIN = 0.02
@@ -43,9 +48,7 @@ def region_of(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> B
     needed = [_around_ovals(own)]
     if box.is_rolled:
         region = _rolled_region(box, _without_lower_joint(points, own))
-        if own.core is not None:
-            core = _without_lower_joint(_within_reach(own.core, box), own)
-            needed.append(Box.around(core, 0).grown(-_DISPENSABLE_RIM))
+        needed += [Box.around(_without_lower_joint(_within_reach(core, box), own), 0) for core in own.cores[:1]]
     else:
         region = _plain_region(box, points, own)
     for other, middle in _middles_to_avoid(box, layout, prints):
@@ -54,15 +57,47 @@ def region_of(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> B
 
 
 def crowded_boxes(layout: Layout, prints: Mapping[int, BoxPrint], regions: Mapping[int, Box]) -> set[int]:
-    """The positions whose prints lie so close that no rectangle holds the one without the middle of the other."""
+    """The positions whose prints lie so close that the one cannot be had without the middle of the other."""
     crowded = set()
     for box in layout.boxes:
-        if box.position in prints:
-            reach = regions[box.position].grown(_LEAST_CLEARANCE)
-            for other, middle in _middles_to_avoid(box, layout, prints):
-                if reach.holds(middle):
-                    crowded |= {box.position, other.position}
+        if box.position not in prints:
+            continue
+        if box.is_rolled:
+            others = _not_whitened_in(regions[box.position], prints) | _overlapping(prints[box.position], prints)
+            others -= {box.position}
+        else:
+            reach = _around_ovals(prints[box.position]).grown(_LEAST_GAP)
+            others = {other.position for other, middle in _middles_to_avoid(box, layout, prints) if reach.holds(middle)}
+        if others:
+            crowded |= {box.position, *others}
     return crowded
+
+
+def _not_whitened_in(region: Box, prints: Mapping[int, BoxPrint]) -> set[int]:
+    """The positions that may have the middle of a print in this rolled region, even once their cores are whitened."""
+    reach = region.grown(_MIDDLE_ERROR)
+    return {
+        code
+        for code, each in prints.items()
+        if any(reach.holds(oval.centre) and _depth_in(each.cores, oval.centre) < _MIDDLE_ERROR for oval in each.ovals)
+    }
+
+
+def _overlapping(rolled: BoxPrint, prints: Mapping[int, BoxPrint]) -> set[int]:
+    """The positions with an oval that overlaps this rolled print's."""
+    [own] = rolled.ovals
+    reach = own.radius - _MOST_OVERLAP
+    return {
+        code
+        for code, each in prints.items()
+        if any(math.dist(own.centre, oval.centre) < reach + oval.half_size.max() for oval in each.ovals)
+    }
+
+
+def _depth_in(polygons: Sequence[Floats], point: Floats) -> float:
+    """How far the point lies inside any of the polygons. It is negative outside them."""
+    depths = [cv2.pointPolygonTest(polygon.astype(np.float32), point.tolist(), True) for polygon in polygons]
+    return max(depths, default=-math.inf)
 
 
 def shown_polygons(box: FormBox, layout: Layout, own: BoxPrint | None) -> list[Floats]:
@@ -90,7 +125,7 @@ def _within_reach(points: Floats, box: FormBox) -> Floats:
 def _without_lower_joint(points: Floats, own: BoxPrint) -> Floats:
     """The points of a rolled print, raised to where its fingertip must have ended."""
     _, top, _, bottom = _around_ovals(own).bounds()
-    return np.asarray(np.minimum(points, (np.inf, max(bottom, top + _TALLEST_FINGERTIP))))
+    return np.asarray(np.minimum(points, (np.inf, max(bottom + _LONGEST_TIP, top + _TALLEST_FINGERTIP))))
 
 
 def _rolled_region(box: FormBox, points: Floats) -> Box:
@@ -113,7 +148,7 @@ def _plain_region(box: FormBox, points: Floats, own: BoxPrint) -> Box:
 
 
 def _around_ovals(own: BoxPrint) -> Box:
-    return Box.around([oval.centre + side * oval.half_size for oval in own.ovals for side in (-1, 1)], 0)
+    return Box.around([corner for oval in own.ovals for corner in oval.box.corners()], 0)
 
 
 def _middles_to_avoid(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrint]) -> Iterator[tuple[FormBox, Floats]]:
@@ -131,16 +166,17 @@ def _middles_to_avoid(box: FormBox, layout: Layout, prints: Mapping[int, BoxPrin
 
 def _short_of(middle: Floats, region: Box, box: FormBox, other: FormBox) -> Box:
     """The region, ended on the side of the `other` box before the middle of its print."""
-    if not region.grown(_CLEARANCE).holds(middle):
+    clearance = _ROLLED_CLEARANCE if box.is_rolled else _PLAIN_CLEARANCE
+    if not region.grown(clearance).holds(middle):
         return region
     x, y = middle
     left, top, right, bottom = region.bounds()
     if other.top > box.box.cy:
-        bottom = y - _CLEARANCE
+        bottom = y - clearance
     elif other.bottom < box.box.cy:
-        top = y + _CLEARANCE
+        top = y + clearance
     elif other.box.cx < box.box.cx:
-        left = x + _CLEARANCE
+        left = x + clearance
     else:
-        right = x - _CLEARANCE
+        right = x - clearance
     return Box.around([(left, top), (right, bottom)], 0)

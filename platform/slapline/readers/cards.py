@@ -7,7 +7,7 @@ from typing import Any
 from slapline.cards.card import Card, impressions_of, without_head
 from slapline.cards.layout import FD_258, Layout
 from slapline.cards.pages import Content, content_of, may_be_sheet
-from slapline.cards.recognition import find_card
+from slapline.cards.recognition import find_card, find_unruled_card
 from slapline.formats.images import Resolution
 from slapline.formats.pdf import NO_SCAN
 from slapline.formats.records import Record
@@ -157,19 +157,19 @@ def _sorted(listed: Tenprint, layouts: Sequence[Layout], last: LastPage) -> Tenp
         return _with_image(listed, RefusedPage(error.reason))
 
     card = find_card(pixels, layouts, resolution.ppi)
+    if card is None or card.empty == card.regions.keys():
+        content = content_of(pixels, resolution.ppi)
+        if content is Content.MANY_PRINTS:
+            card = find_unruled_card(pixels, layouts, resolution.ppi)
+            if card is None:
+                return _with_image(listed, RefusedPage(UNKNOWN_FORM))
+        elif card:
+            return _BLANK_FORM
+        elif content is not Content.SLAP:
+            return _PASSED_OVER[content]
     image = ScannedPage(page.image, card, last)
-    if card and card.empty < card.regions.keys():
-        image.keep(pixels, resolution)
-        return Tenprint(impressions_of(card, image, page.page))
-    content = content_of(pixels, resolution.ppi)
-    if content is Content.MANY_PRINTS:
-        return _with_image(listed, RefusedPage(UNKNOWN_FORM))
-    if card:
-        return _BLANK_FORM
-    if content is Content.SLAP:
-        image.keep(pixels, resolution)
-        return _with_image(listed, image)
-    return _PASSED_OVER[content]
+    image.keep(pixels, resolution)
+    return Tenprint(impressions_of(card, image, page.page)) if card else _with_image(listed, image)
 
 
 def _with_image(listed: Tenprint, image: ImageSource) -> Tenprint:
