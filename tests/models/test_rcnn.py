@@ -183,7 +183,7 @@ def test_a_tiny_image_is_no_error(bundle):
 )
 def test_a_damaged_bundle_is_refused(bundle, change):
     with pytest.raises(InputError):
-        crfseg.load(replace(bundle, **change), "cpu")
+        crfseg.load(replace(bundle, **change), Runtime("cpu"))
 
 
 def test_a_model_of_another_kind_is_no_start(folder, tmp_path):
