@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import cv2
 import numpy as np
 
+from slapline.formats.images import load_compiled_decoder
 from slapline.models.detector import Detector
 from slapline.models.sharing import SharedDetector
 from slapline.services.work import fleet, serving
@@ -22,8 +23,9 @@ log = logging.getLogger(__name__)
 
 
 def warm_up(worker: Worker) -> None:
-    """Load the model in service, so that the first slap does not wait for it."""
+    """Load Numba and the model in service, so that the first slap does not wait for them, nor get the blame."""
     cv2.setNumThreads(1)  # There is a worker for each core.
+    load_compiled_decoder()
     try:
         with transaction() as session:
             name = serving.in_service(session)

@@ -182,7 +182,7 @@ def decode_as_recorded(data: bytes, page: int | None = None) -> tuple[Grey, Reso
 
 
 def load_compiled_decoder() -> None:
-    """Loads Numba and the PNG decoder now, so that processes that are forked later need not each do it."""
+    """Loads Numba and the PNG decoder now, so that neither the first file nor each forked process has to."""
     decode_image(encode_png(np.zeros((2, 2), np.uint8), 1))
 
 
