@@ -19,6 +19,7 @@ def test_no_startup_option_is_sent_and_no_setting_outlives_its_transaction(setti
     ours = "SELECT name, setting FROM pg_settings WHERE source IN ('client', 'session')"
     with transaction() as session:
         assert dict(session.execute(text(ours)).all()) == {
+            "enable_mergejoin": "off",
             "idle_in_transaction_session_timeout": "30000",
             "jit": "off",
             "TimeZone": "UTC",
