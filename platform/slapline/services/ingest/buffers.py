@@ -9,9 +9,10 @@ from typing import IO
 
 from slapline.store.objects import StoreDown
 
-# Each has room for two full requests of our clients.
-_ARRIVING_BYTES = 17 << 20
+_ARRIVING_BYTES = 9 << 20
+"""Room for one full request of our clients. Others wait on the disk, which costs little."""
 _STORING_BYTES = 17 << 20
+"""Room for two, so that one is read while the other waits for the store. Each is held twice: as files and as a pack."""
 _LONGEST_WAIT_SECONDS = 30
 
 
