@@ -23,10 +23,10 @@ from benchmarks.whole_platform import distinct_files, megabytes
 
 from slapline.formats.records import from_record
 from slapline.geometry import Floats
+from slapline.local.up import segment_commands
 from slapline.services.work import fleet
 from slapline.store.database import transaction
-from tests.conftest import configured
-from tests.instances import SLAPLINE, Instance, variables, wait_for
+from tests.instances import SLAPLINE, Instance, configured, descendants, variables, wait_for
 
 
 @contextmanager
@@ -36,12 +36,11 @@ def workers(instance: Instance, device: str, count: int) -> Iterator[list[int]]:
             return sum(bool(each.model) and each.device == device for each in fleet.live_workers(session)) == count
 
     env = instance.env | variables(device=device) | {"OMP_NUM_THREADS": "1"}
-    started = [
-        subprocess.Popen([*SLAPLINE, "worker", "segment"], env=env, stderr=subprocess.DEVNULL) for _ in range(count)
-    ]
+    commands = segment_commands(count, device)
+    started = [subprocess.Popen([*SLAPLINE, *command], env=env, stderr=subprocess.DEVNULL) for command in commands]
     try:
         wait_for(ready, what="the workers")
-        yield [process.pid for process in started]
+        yield [pid for process in started for pid in (process.pid, *descendants(process.pid))]
     finally:
         for process in started:
             process.terminate()

@@ -67,7 +67,7 @@ services:
     <<: *gpu-role
     pull_policy: build
     build: { context: .., dockerfile: deploy/Dockerfile, target: cuda }
-    command: [worker, segment]
+    command: [worker, segment, --processes, "${GPU_PROCESSES:-4}"]
   train-gpu: { <<: *gpu-role, command: [worker, train, evaluate] }
 
   migrate:

@@ -15,7 +15,7 @@ spec:
       containers:
         - name: segment-gpu
           image: slapline:0.3.0-cuda
-          args: [worker, segment]
+          args: [worker, segment, --processes, "4"] # one for each core
           resources: { requests: { cpu: 4, memory: 8Gi }, limits: { nvidia.com/gpu: 1 } }
 ---
 apiVersion: apps/v1

@@ -232,7 +232,7 @@ def test_a_worker_whose_device_fails_leaves_and_blames_no_slap(batch, monkeypatc
     loop = WorkLoop(["segment"])
     send(batch, blanks(1))
     loop.work()
-    monkeypatch.setattr(serving.detector(loop.worker.model, loop.worker.device), "detect", lambda slaps: 1 / 0)
+    monkeypatch.setattr(serving.detector(loop.worker.model, loop.runtime), "detect", lambda slaps: 1 / 0)
     send(batch, blanks(2, 1))
     loop.work()
     assert (loop.stopping.is_set(), current(batch).pending) == (True, 2)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
+from slapline.models.runtime import CPU
 from slapline.services.learning import datasets, training
 from slapline.services.results import corrections, exports
 from slapline.services.results.slaps import result_of
@@ -202,7 +203,7 @@ class _Run:
             names = session.scalars(select(TrainingRun.model)).all()
             models = session.scalar(select(func.count(Model.name)).where(~Model.bundled))
             stored = session.scalar(select(func.count(StoredSlap.id)))
-        working = sum(bool(name and serving.detector(name, "cpu")) for name in names)
+        working = sum(bool(name and serving.detector(name, CPU)) for name in names)
         damage["training runs without exactly one model"] = len(names) - working + abs(models - working)
         # Each wave has had one slap deleted.
         damage["slaps in no wave"] = abs(stored - self.report.sent["slaps"] + len(self.waves))

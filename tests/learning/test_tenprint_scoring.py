@@ -11,6 +11,7 @@ from slapline.cli.main import app as command
 from slapline.evaluation import tenprints
 from slapline.impressions import Tenprint
 from slapline.models.loading import load_detector
+from slapline.models.runtime import CPU
 from slapline.output.transactions import write_transaction
 from slapline.output.writer import OutputOptions
 from slapline.services.ingest import batches
@@ -86,7 +87,7 @@ def store_tenprint(agency_id):
 
 def test_a_score_reaches_the_report_the_dashboard_and_the_promotion_gate(app, admin, monkeypatch):
     good, bad = (ok(admin.post("models", data=zip_of(twin(n)), content_type="application/zip"))["name"] for n in (1, 2))
-    sound = serving.detector(bundled_model.name(), "cpu")
+    sound = serving.detector(bundled_model.name(), CPU)
     monkeypatch.setattr(serving, "detector", lambda name, _: Faulty(lambda found: []) if name == bad else sound)
     theirs = site.signed_in(app, agency_id := site.new_agency(), "agency_admin")
     assert refusal(admin.post("evaluations/tenprints", json={"agency": agency_id})) == "no_tenprints"

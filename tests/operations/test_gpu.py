@@ -60,6 +60,7 @@ def test_the_two_environments_differ_only_in_their_builds():
     assert cpu == cuda
 
 
-def test_a_gpu_is_not_shared_among_more_than_four_segment_workers(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
-    assert (up.default_segment_workers("cuda"), up.default_segment_workers("cpu")) == (4, 64)
+def test_the_segment_workers_of_a_gpu_are_one_role():
+    assert up.segment_commands(16, "cuda") == [["worker", "segment", "--processes", "16"]]
+    assert up.segment_commands(2, "cpu") == [["worker", "segment"]] * 2
+    assert up.segment_commands(0, "cuda") == []

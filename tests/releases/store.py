@@ -15,6 +15,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from slapline.formats.records import Origin, to_record
+from slapline.models.runtime import CPU
 from slapline.segmentation.pipeline import segment_slaps
 from slapline.services.accounts import passwords, users
 from slapline.services.ingest import uploads
@@ -60,7 +61,7 @@ def answer(client, path):
 def fingers_found(model, slap_id):
     with transaction() as session:
         slap = slaps.load(session.get_one(StoredSlap, slap_id))
-    (result,) = segment_slaps([slap], serving.detector(model, "cpu"))
+    (result,) = segment_slaps([slap], serving.detector(model, CPU))
     return to_record(result, Origin(""))["fingers"]
 
 

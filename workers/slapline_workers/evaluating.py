@@ -13,7 +13,7 @@ _REPORT_SECONDS = 2
 
 
 def detector_named(lease: Lease, name: str) -> Detector:
-    return load_detector(name) if name == NFSEG else serving.detector(name, lease.worker.device)
+    return load_detector(name) if name == NFSEG else serving.detector(name, lease.runtime)
 
 
 class ProgressReporter:

@@ -9,6 +9,7 @@ import numpy as np
 
 from slapline.formats.images import load_compiled_decoder
 from slapline.models.detector import Detector
+from slapline.models.runtime import Runtime
 from slapline.models.sharing import SharedDetector
 from slapline.services.work import fleet, serving
 from slapline.services.work.leases import Lease, LeaseLost, Postponed
@@ -22,14 +23,14 @@ _BLANK = Slap(np.full((320, 320), 255, np.uint8), STANDARD_PPI)
 log = logging.getLogger(__name__)
 
 
-def warm_up(worker: Worker) -> None:
+def warm_up(worker: Worker, runtime: Runtime) -> None:
     """Load Numba and the model in service, so that the first slap does not wait for them, nor get the blame."""
     cv2.setNumThreads(1)  # There is a worker for each core.
     load_compiled_decoder()
     try:
         with transaction() as session:
             name = serving.in_service(session)
-        _load_and_try(worker, name)
+        _load_and_try(worker, runtime, name)
     except Exception as error:
         log.warning("the model is not ready", extra={"error": type(error).__name__})
 
@@ -40,8 +41,8 @@ def using(lease: Lease, name: str) -> Iterator[Detector]:
     worker = lease.worker
     if name != worker.model:
         with lease.failures_not_counted():
-            _load_and_try(worker, name)
-    detector = serving.detector(name, worker.device)
+            _load_and_try(worker, lease.runtime, name)
+    detector = serving.detector(name, lease.runtime)
     try:
         if worker.device == "cuda":
             with closing(SharedDetector(detector)) as shared:
@@ -54,14 +55,14 @@ def using(lease: Lease, name: str) -> Iterator[Detector]:
         if not outage(error):
             # A worker whose GPU has failed would otherwise set aside every slap in the queue.
             try:
-                _load_and_try(worker, name)
+                _load_and_try(worker, lease.runtime, name)
             except Postponed:
                 lease.stopping.set()  # Only a new process gets a new CUDA context.
                 raise
         raise
 
 
-def _load_and_try(worker: Worker, name: str) -> None:
+def _load_and_try(worker: Worker, runtime: Runtime, name: str) -> None:
     """Load a model and run it on a blank image."""
     worker.model = None
     with transaction() as session:
@@ -69,7 +70,7 @@ def _load_and_try(worker: Worker, name: str) -> None:
     if fleet.why_no_worker([worker], Queue.SEGMENT, needs):
         raise Postponed(f"The model {name} needs a worker with {' and '.join(needs)}.")
     try:
-        serving.detector(name, worker.device).detect([_BLANK])
+        serving.detector(name, runtime).detect([_BLANK])
     except Exception as error:
         if outage(error):
             raise

@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 
 from slapline import logs
 from slapline.memory import keep_freed_memory
+from slapline.models.runtime import Runtime
 from slapline.services.work import fleet, leases
 from slapline.services.work.leases import Lease
 from slapline.settings import settings
@@ -36,9 +37,10 @@ log = logging.getLogger(__name__)
 class WorkLoop:
     """One worker process's loop: it claims jobs and attempts them, one at a time."""
 
-    def __init__(self, queues: Sequence[str]) -> None:
+    def __init__(self, queues: Sequence[str], runtime: Runtime | None = None) -> None:
         self.queues = [Queue(queue) for queue in queues]
-        device = _device() if _MODEL_QUEUES.intersection(self.queues) else "cpu"
+        self.runtime = runtime or Runtime(device_for(queues))
+        device = self.runtime.device
         self.worker = Worker(
             name=f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}",
             queues=[queue.value for queue in self.queues],
@@ -67,7 +69,7 @@ class WorkLoop:
             log.warning("the database does not answer")
             return False
         if job:
-            self.lease = Lease(job, self.worker, self.stopping)
+            self.lease = Lease(job, self.worker, self.stopping, self.runtime)
             attempt(self.lease)
             self.lease = None
         return job is not None
@@ -96,19 +98,22 @@ def _abilities(device: str) -> list[str]:
     return [ability for ability, present in found.items() if present]
 
 
-def _device() -> str:
+def device_for(queues: Sequence[str]) -> str:
+    """The device that a worker of these queues uses."""
+    if not _MODEL_QUEUES.intersection(queues):
+        return "cpu"
     from slapline.models.loading import choose_device
 
     return choose_device(settings().device)
 
 
-def serve(queues: Sequence[str]) -> bool:
+def serve(queues: Sequence[str], runtime: Runtime | None = None) -> bool:
     """Work until SIGTERM, which lets the job in hand finish or reach a point where it can stop.
 
     Returns False if the worker had to stop by itself, as it does when its GPU fails.
     """
     logs.configure()
-    loop = WorkLoop(queues)
+    loop = WorkLoop(queues, runtime)
     wakeups = Wakeups(loop.worker, loop.stopping)
     asked_to_stop = threading.Event()
 
@@ -124,7 +129,7 @@ def serve(queues: Sequence[str]) -> bool:
     if Queue.SEGMENT in loop.queues:
         from slapline_workers import models
 
-        models.warm_up(loop.worker)
+        models.warm_up(loop.worker, loop.runtime)
     with _heartbeats(loop):
         wakeups.listen()
         while not loop.stopping.is_set():

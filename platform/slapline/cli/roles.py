@@ -17,9 +17,7 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 def up(
     port: Port = 8000,
     host: Host = "127.0.0.1",
-    workers: Annotated[
-        int | None, typer.Option(min=0, help="Segment workers.", show_default="one per core, up to 4 on a GPU")
-    ] = None,
+    workers: Annotated[int | None, typer.Option(min=0, help="Segment workers.", show_default="one per core")] = None,
 ) -> None:
     """Run the whole platform on this machine, with its state in $SLAPLINE_DATA."""
     from slapline.local import StartError
@@ -66,15 +64,25 @@ def web(
 @app.command(rich_help_panel=PANEL)
 def worker(
     queues: Annotated[list[str], typer.Argument(help="Any of ingest, segment, chores, train and evaluate.")],
+    processes: Annotated[int, typer.Option(min=1, help="Segment workers that share this machine's GPU.")] = 1,
 ) -> None:
-    """Take jobs from the given queues, one at a time."""
+    """Take jobs from the given queues, one at a time in each process."""
     from slapline.store.tables.jobs import Queue
-    from slapline_workers.worker import serve
 
     if unknown := set(queues) - set(Queue):
         raise typer.BadParameter(f"{', '.join(sorted(unknown))}: the queues are {', '.join(Queue)}.")
+    if processes > 1 and set(queues) != {Queue.SEGMENT}:
+        raise typer.BadParameter("--processes is for the segment queue alone.")
     _check_database()
-    if not serve([Queue(name) for name in queues]):
+    if processes > 1:
+        from slapline_workers import team
+
+        ended_well = team.serve(queues, processes)
+    else:
+        from slapline_workers.worker import serve
+
+        ended_well = serve(queues)
+    if not ended_well:
         fail("The worker stopped, because its model no longer runs. A new process may succeed.")
 
 

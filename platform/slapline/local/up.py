@@ -28,8 +28,6 @@ SERVERS = {
     "s3_url": servers.minio_server,
 }
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# Each holds its own copy of the model and of CUDA, which is 1 to 2 GB.
-_MAX_GPU_WORKERS = 4
 # Whoever waits for an answer goes before batches, and batches go before training and evaluation.
 _BATCH_NICENESS = 5
 _LEARNING_NICENESS = 10
@@ -49,7 +47,7 @@ def run(host: str, port: int, segment_workers: int | None, say: Callable[[str], 
         own_servers = _prepare_servers(data)
         device = _device()
         if segment_workers is None:
-            segment_workers = default_segment_workers(device)
+            segment_workers = len(os.sched_getaffinity(0))
         stack.callback(process.stop, own_servers)
         process.start(own_servers)
         broker.ping()
@@ -57,7 +55,7 @@ def run(host: str, port: int, segment_workers: int | None, say: Callable[[str], 
         schema.migrate()
 
         url = servers.address_of(host, port)
-        roles = _roles(data, host, port, segment_workers)
+        roles = _roles(data, host, port, segment_commands(segment_workers, device))
         stack.callback(process.stop, roles)
         stack.callback(say, "Stopping.")
         process.start(roles)
@@ -115,12 +113,14 @@ def _device() -> str:
         raise StartError(str(error)) from error
 
 
-def default_segment_workers(device: str) -> int:
-    cores = len(os.sched_getaffinity(0))
-    return min(cores, _MAX_GPU_WORKERS) if device == "cuda" else cores
+def segment_commands(workers: int, device: str) -> list[list[str]]:
+    """The arguments of each segment role. On a GPU the workers are one role, so that only one process holds CUDA."""
+    if device == "cuda" and workers > 1:
+        return [["worker", Queue.SEGMENT, "--processes", str(workers)]]
+    return [["worker", Queue.SEGMENT] for _ in range(workers)]
 
 
-def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Process]:
+def _roles(data: Path, host: str, port: int, segmenting: list[list[str]]) -> list[Process]:
     """The web server, the scheduler and the workers."""
 
     def role(name: str, *arguments: str, niceness: int = 0) -> Process:
@@ -131,8 +131,8 @@ def _roles(data: Path, host: str, port: int, segment_workers: int) -> list[Proce
     web.answers = lambda: servers.answers_ok(f"{servers.address_of(host, port)}/livez")
     roles = [web, role("scheduler", "scheduler")]
     roles += [role(queue, "worker", queue, niceness=_BATCH_NICENESS) for queue in (Queue.INGEST, Queue.CHORES)]
-    for number in range(1, segment_workers + 1):
-        roles.append(role(f"segment-{number}", "worker", Queue.SEGMENT, niceness=_BATCH_NICENESS))
+    for number, arguments in enumerate(segmenting, 1):
+        roles.append(role(f"segment-{number}", *arguments, niceness=_BATCH_NICENESS))
     # There is a process for each core, so threads in the libraries would only get in each other's way.
     for each in roles:
         each.env = {"OMP_NUM_THREADS": "1"}

@@ -85,6 +85,16 @@ def serving(set_up: Callable[[], None]) -> Iterator[str]:
         yield str(server.address)
 
 
+def answers(address: str) -> bool:
+    """Whether the server is still there."""
+    try:
+        with _connected(address) as networks:
+            networks.has("")
+    except ConnectionError:
+        return False
+    return True
+
+
 def open_network(address: str, load: Loader, bundle: Bundle, name: str, device: str) -> Network:
     """Has the server load a network, unless it has done so. The result also works in a process that is forked later."""
     key = f"{bundle.name}/{name}"

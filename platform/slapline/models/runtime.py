@@ -22,5 +22,9 @@ class Runtime:
             return load(bundle, name, self.device)
         return network_server.open_network(self.server, load, bundle, name, self.device)
 
+    def for_matcher(self) -> "Runtime":
+        """The matcher shares the model's network server. Without one it stays on the CPU."""
+        return self if self.server else CPU
+
 
 CPU = Runtime("cpu")

@@ -20,7 +20,7 @@ from slapline.memory import keep_freed_memory
 from slapline.models.detector import Detector
 from slapline.models.loading import load_detector, uses_gpu
 from slapline.models.network_server import serving
-from slapline.models.runtime import CPU, Runtime
+from slapline.models.runtime import Runtime
 from slapline.results import Reason
 from slapline.runner.plan import Task
 from slapline.runner.tasks import FileResults, Options, failed, run_task
@@ -43,8 +43,7 @@ class Model:
 
     @property
     def matcher_runtime(self) -> Runtime:
-        """The matcher shares the model's network server. Without one it stays on the CPU."""
-        return Runtime(self.device, self.server) if self.server else CPU
+        return Runtime(self.device, self.server).for_matcher()
 
 
 @contextmanager

@@ -82,7 +82,7 @@ def _results(
     lease: Lease, method: Method, detector: Detector, groups: Sequence[Group]
 ) -> Generator[Segmented, None, None]:
     def compute(fetched: Fetched) -> Segmented:
-        return segmenting.process(fetched, method, detector, watched)
+        return segmenting.process(fetched, method, detector, watched, lease.runtime.for_matcher())
 
     fetched = chain.from_iterable(_map_ahead(segmenting.fetch, segmenting.portions(groups), _FETCHING_THREADS))
     if lease.worker.device == "cuda":

@@ -6,6 +6,7 @@ Templates are made from the stored crops and rolled prints each time, and never 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sqlalchemy import func, select, update
@@ -18,6 +19,7 @@ from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import Contradiction, SequenceCheck, checked_result
 from slapline.matching.prints import Print, Prints
 from slapline.matching.tenprints import PrintImage, check_images
+from slapline.models.runtime import CPU, Runtime
 from slapline.output.codes import true_code
 from slapline.results import InputError, Status
 from slapline.services.ingest import backlog
@@ -61,7 +63,13 @@ def fetch(tenprint: WholeTenprint, fresh: Collection[int], known: images.Content
     return {**known, **objects.get_many(key for key in keys if key and key not in known)}
 
 
-def run(tenprint: WholeTenprint, fresh: Mapping[int, Outcome], contents: images.Contents, watched: Watchdog) -> Checked:
+def run(
+    tenprint: WholeTenprint,
+    fresh: Mapping[int, Outcome],
+    contents: images.Contents,
+    watched: Watchdog,
+    runtime: Runtime = CPU,
+) -> Checked:
     """Check a tenprint, with the `fresh` outcomes, by slap, in place of the stored ones. It calls no service."""
     own = {slap.impression.id: fresh.get(slap.id) or outcomes.stored(slap).unchecked for slap in tenprint.slaps}
     records = _read([each for each in tenprint.finger_records if not each.excluded], contents, watched)
@@ -82,7 +90,7 @@ def run(tenprint: WholeTenprint, fresh: Mapping[int, Outcome], contents: images.
             pictures[image.shown] = Picture.of(image.pixels, image.ppi)
             yield image
 
-    check, templates = check_images(prints, images_of, bundled_extractor, watched)
+    check, templates = check_images(prints, images_of, partial(bundled_extractor, runtime), watched)
     check = _without_decided(check, tenprint.row)
     if not templates:  # A lone finger record has nothing to be compared with, but pages need its size.
         pictures = _measured(singles, watched)

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from slapline.engine import process_tenprint
 from slapline.impressions import Impression, Tenprint
 from slapline.models.detector import Detector
+from slapline.models.runtime import Runtime
 from slapline.results import InputError, Result
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 from slapline.services.results import checks, images, outcomes, slaps, tenprints
@@ -153,13 +154,15 @@ def _complete(group: Group, copies: dict[int, Outcome], originals: images.Conten
         return Fetched(replace(group, tenprint=None), own_copies, originals)
 
 
-def process(fetched: Fetched, method: Method, detector: Detector, watched: Watchdog) -> Segmented:
+def process(
+    fetched: Fetched, method: Method, detector: Detector, watched: Watchdog, matcher_runtime: Runtime
+) -> Segmented:
     """Segment a group's slaps, and check their tenprint if it is ready. It calls no service."""
     done = _segment(fetched, method, detector, watched)
     if fetched.group.tenprint is None:
         return Segmented(done, None)
     fresh = {outcome.row.id: outcome for outcome in done}
-    return Segmented(done, checks.run(fetched.group.tenprint, fresh, fetched.contents, watched))
+    return Segmented(done, checks.run(fetched.group.tenprint, fresh, fetched.contents, watched, matcher_runtime))
 
 
 def stage(staged: Staging, done: Sequence[Segmented]) -> dict[str, str]:

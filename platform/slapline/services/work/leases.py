@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Update, bindparam, exists, func, literal, 
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import Session, aliased
 
+from slapline.models.runtime import CPU, Runtime
 from slapline.services.work.jobs import waiting_state
 from slapline.settings import settings
 from slapline.store import broker
@@ -48,6 +49,8 @@ class Lease:
     """The job's row as it was when it was claimed."""
     worker: Worker
     stopping: threading.Event = field(default_factory=threading.Event)
+    runtime: Runtime = CPU
+    """Where the worker runs a model's networks."""
     lost: bool = False
     disconnected: bool = False
     """Whether Postgres was out of reach at some time. A lapse of the lease is then not the job's fault."""

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from slapline.models.bundle import Bundle
 from slapline.models.detector import Detector
+from slapline.models.runtime import Runtime
 from slapline.results import InputError
 from slapline.services.work.leases import Postponed
 from slapline.store import bundled_model, objects
@@ -65,7 +66,7 @@ def bundle(name: str) -> Bundle:
 
 # A name holds a digest of its weights, so an entry never goes stale.
 @lru_cache(maxsize=2)
-def detector(name: str, device: str) -> Detector:
+def detector(name: str, runtime: Runtime) -> Detector:
     from slapline.models.loading import detector_of  # Web servers are spared ONNX Runtime.
 
-    return detector_of(bundle(name), device)
+    return detector_of(bundle(name), runtime.device, runtime.server)
