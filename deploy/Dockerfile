@@ -1,6 +1,6 @@
 # One image runs every role. Build from the repository's root:
-#   docker build -f deploy/Dockerfile --target cpu -t slapline:0.3.0 .
-#   docker build -f deploy/Dockerfile --target cuda -t slapline:0.3.0-cuda .
+#   docker build -f deploy/Dockerfile --target cpu -t slapline:0.4.0 .
+#   docker build -f deploy/Dockerfile --target cuda -t slapline:0.4.0-cuda .
 
 FROM python:3.12-slim-bookworm AS wheel
 WORKDIR /source

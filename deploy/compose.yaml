@@ -2,7 +2,7 @@
 name: slapline
 
 x-role: &role
-  image: slapline:0.3.0
+  image: slapline:0.4.0
   # One service builds each image, since builds that run side by side collide on a shared tag.
   pull_policy: never
   environment: &settings
@@ -26,7 +26,7 @@ x-role: &role
 x-gpu-role: &gpu-role
   <<: *role
   profiles: [gpu]
-  image: slapline:0.3.0-cuda
+  image: slapline:0.4.0-cuda
   # torch's data loaders pass batches through shared memory.
   shm_size: 4g
   deploy:

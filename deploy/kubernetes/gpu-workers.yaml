@@ -14,7 +14,7 @@ spec:
       tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
       containers:
         - name: segment-gpu
-          image: slapline:0.3.0-cuda
+          image: slapline:0.4.0-cuda
           args: [worker, segment, --processes, "4"] # one for each core
           resources: { requests: { cpu: 4, memory: 8Gi }, limits: { nvidia.com/gpu: 1 } }
 ---
@@ -33,6 +33,6 @@ spec:
       tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
       containers:
         - name: train-gpu
-          image: slapline:0.3.0-cuda
+          image: slapline:0.4.0-cuda
           args: [worker, train, evaluate]
           resources: { requests: { cpu: 8, memory: 16Gi }, limits: { nvidia.com/gpu: 1 } }

@@ -10,7 +10,7 @@ spec:
       restartPolicy: OnFailure
       containers:
         - name: migrate
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [migrate]
           env:
             # Where this secret exists, its role owns the tables. See "Guarding the audit log" in docs/operations.md.

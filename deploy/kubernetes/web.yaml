@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: web
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [web, --host, 0.0.0.0]
           env: [{ name: SLAPLINE_BEHIND_TLS, value: "true" }]
           ports: [{ name: http, containerPort: 8000 }]

@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [scheduler]
           resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
 ---
@@ -29,7 +29,7 @@ spec:
     spec:
       containers:
         - name: ingest
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [worker, ingest]
           resources: { requests: { cpu: 500m, memory: 512Mi }, limits: { memory: 4Gi } }
 ---
@@ -46,7 +46,7 @@ spec:
     spec:
       containers:
         - name: segment
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [worker, segment]
           resources: { requests: { cpu: 1, memory: 512Mi }, limits: { memory: 4Gi } }
 ---
@@ -63,7 +63,7 @@ spec:
     spec:
       containers:
         - name: chores
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [worker, chores]
           resources: { requests: { cpu: 250m, memory: 512Mi }, limits: { memory: 4Gi } }
 ---
@@ -80,6 +80,6 @@ spec:
     spec:
       containers:
         - name: evaluate
-          image: slapline:0.3.0
+          image: slapline:0.4.0
           args: [worker, evaluate]
           resources: { requests: { cpu: 250m, memory: 512Mi }, limits: { memory: 4Gi } }

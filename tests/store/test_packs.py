@@ -93,3 +93,14 @@ def test_a_collector_that_was_frozen_brings_no_deleted_member_back(members, monk
     collection.collect()
     with transaction() as session:
         assert (bucket(), session.scalars(select(LooseObject)).all()) == ({}, [])
+
+
+def test_a_pack_as_released_is_read_and_split(settings):
+    """Backups hold no pack, so the stored releases cannot guard this format."""
+    pack = "v1/agencies/1/batches/1/originals/ab12.pack2"
+    first, second = f"{pack}-7-3", f"{pack}-10-4"
+    objects.put(pack, b"[3, 4]\nonefour")
+    assert objects.get_many([first, second]) == {first: b"one", second: b"four"}
+    discard(first)
+    collection.collect()
+    assert bucket() == {second: b"four"}
