@@ -1,4 +1,5 @@
 import json
+import weakref
 from dataclasses import astuple, replace
 
 import cv2
@@ -13,7 +14,7 @@ from slapline.cli.main import app
 from slapline.evaluation.cards import cutting_fault
 from slapline.formats.images import decode_image, encode_image
 from slapline.geometry import Box
-from slapline.readers.cards import card_of
+from slapline.readers.cards import LastPage, card_of
 from slapline.readers.images import ImageFile
 from slapline.readers.table import read_tenprints
 from slapline.results import InputError
@@ -149,6 +150,16 @@ def test_what_two_impressions_share_is_not_matched():
     assert wide.decode().pixels[100:350, 560:].min() < 150
     assert wide.decode_unshared().pixels[100:350, 560:].min() == 255
     assert wide.decode_unshared().pixels[100:350, :400].min() < 150
+
+
+def test_files_that_share_a_last_page_keep_only_one_decoded():
+    last = LastPage()
+    [first] = read_tenprints(plain_card().jpeg, last=last)
+    pixels = weakref.ref(first.impressions[0].image.decode()[0])
+    before = first.impressions[0].decode().pixels.copy()
+    read_tenprints(plain_card(empty=frozenset({1, 11, 3, 14})).jpeg, last=last)
+    assert pixels() is None
+    assert np.array_equal(first.impressions[0].decode().pixels, before)
 
 
 def test_a_slap_is_never_a_card_and_is_not_decoded_to_tell():

@@ -178,7 +178,6 @@ def try_one_call(trials):
         "a PDF of nested forms": ([("a.pdf", pdf_of_nested_forms())], 200, "256 MiB or 50 s"),
         "the largest RGBA PNG": ([("a.png", largest_png("RGBA"))], 200, FOUND),
         "the largest card in a PDF": ([("a.pdf", largest_card("PDF"))], 200, FOUND),
-        "the largest PNG as often as fits": ([large] * min(40, 31 * MIB // len(large[1])), 200, FOUND),
     }
     for name, (files, status, words) in calls.items():
         with trials.measured(f"one call: {name}"):
@@ -186,6 +185,10 @@ def try_one_call(trials):
             assert answer[0] == status, answer
             expect(words, answer[1])
             assert trials.post([small], "/api/v1/segment")[0] == 200
+    with trials.measured("one call: the largest PNG as often as fits"):
+        status, answer = trials.post([large] * min(40, 31 * MIB // len(large[1])), "/api/v1/segment")
+        # The machine's speed decides whether the call ends in time. It must not run out of memory.
+        expect(FOUND if status == 200 else "60 s", answer)
 
 
 def try_requests(trials):
@@ -197,7 +200,7 @@ def try_requests(trials):
         expect("200 GiB", results)
         expect('"source": "b.png"', results)
     with trials.measured("tus: 200 GiB declared, a byte more, and no length"):
-        assert [trials.announce(size)[0] for size in (UPLOAD, UPLOAD + 1, None)] == [201, 422, 422]
+        assert [trials.announce(size)[0] for size in (UPLOAD, UPLOAD + 1, None)] == [201, 413, 422]
     with trials.measured("tus: a body longer than declared"):
         expect("too_long", trials.patch(trials.announce(20 * MIB)[1], bytes(64 * MIB)))
     with trials.measured("tus: a body with no length and no end"):

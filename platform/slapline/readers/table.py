@@ -14,7 +14,7 @@ from slapline.formats.pdf import is_pdf
 from slapline.impressions import Tenprint
 from slapline.readers.ansi_nist import read_transaction
 from slapline.readers.ansi_nist_xml import is_xml_transaction, read_xml_transaction
-from slapline.readers.cards import Finding, PassedOver, needs_sorting, sort_pages, sorted_as_found
+from slapline.readers.cards import Finding, LastPage, PassedOver, needs_sorting, sort_pages, sorted_as_found
 from slapline.readers.ihead import is_ihead, read_ihead
 from slapline.readers.images import read_images, read_pdf
 from slapline.readers.iso_19794 import read_iso_record
@@ -55,6 +55,7 @@ def read_tenprints(
     layouts: Sequence[Layout] = (),
     on_passed_over: Callable[[PassedOver], None] | None = None,
     findings: Mapping[int, Finding] | None = None,
+    last: LastPage | None = None,
 ) -> list[Tenprint]:
     """The tenprints of the file named `source`, which hold at least one slap. Damaged pixels show only on decoding.
 
@@ -63,7 +64,8 @@ def read_tenprints(
 
     A page that may be a card is decoded here, and compared with FD-258 and `layouts`. `on_passed_over` hears of each
     back and blank page. Only a caller that gives it gets an empty list for a file of nothing else. With the
-    `findings` of an earlier reading, by page, no page is looked at again.
+    `findings` of an earlier reading, by page, no page is looked at again. A caller that holds the tenprints of several
+    files gives them one `last`, or each would keep a decoded page.
     """
     listed = read_file(data)
     if not any(tenprint.slaps for tenprint in listed):
@@ -71,7 +73,7 @@ def read_tenprints(
     tenprints = []
     passed_over: list[PassedOver] = []
     if findings is None:
-        found = sort_pages(listed, layouts, on_passed_over or passed_over.append)
+        found = sort_pages(listed, layouts, on_passed_over or passed_over.append, last)
     else:
         found = sorted_as_found(listed, data, findings)
     for tenprint in found:

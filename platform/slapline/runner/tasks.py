@@ -15,7 +15,7 @@ from slapline.output.folder import write_file
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.writer import Writer
 from slapline.quality import scored_record
-from slapline.readers.cards import PassedOver
+from slapline.readers.cards import LastPage, PassedOver
 from slapline.readers.table import read_tenprints
 from slapline.results import InputError, Reason, Result
 from slapline.runner.plan import PlannedFile, Task
@@ -59,10 +59,11 @@ def run_task(task: Task, options: Options, detector: Detector, matcher_runtime: 
     results = {planned.index: FileResults(planned.index) for planned in task}
     files: dict[Impression, PlannedFile] = {}
     tenprints = []
+    last = LastPage()
     for planned in task:
         passed_over: list[PassedOver] = []
         try:
-            of_this_file = _read(planned, options, passed_over.append)
+            of_this_file = _read(planned, options, passed_over.append, last)
         except InputError as error:
             results[planned.index] = failed(planned, error.reason)
             continue
@@ -93,7 +94,9 @@ def run_task(task: Task, options: Options, detector: Detector, matcher_runtime: 
     return list(results.values())
 
 
-def _read(planned: PlannedFile, options: Options, on_passed_over: Callable[[PassedOver], None]) -> list[Tenprint]:
+def _read(
+    planned: PlannedFile, options: Options, on_passed_over: Callable[[PassedOver], None], last: LastPage
+) -> list[Tenprint]:
     file = planned.file.read()
     if file.error:
         raise InputError(file.error.code, file.error.message)
@@ -106,6 +109,7 @@ def _read(planned: PlannedFile, options: Options, on_passed_over: Callable[[Pass
         subject_field=options.output.sender.subject_field,
         layouts=options.layouts,
         on_passed_over=on_passed_over,
+        last=last,
     )
 
 

@@ -19,6 +19,7 @@ from slapline.models.loading import choose_device, detector_of
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.writer import Writer
 from slapline.quality import scored_record
+from slapline.readers.cards import LastPage
 from slapline.readers.table import may_hold_cards, read_file, read_tenprints
 from slapline.results import InputError, Reason, Result
 from slapline.services.one_call.messages import MAX_SLAPS, Call
@@ -64,9 +65,10 @@ def answer(call: Call, detector: Detector) -> bytes:
     passed_over: list[Record] = []
     tenprints = []
     file_of: dict[Impression, int] = {}
+    last = LastPage()
     for index, file in enumerate(call.files):
         try:
-            found = _read(call, file, passed_over)
+            found = _read(call, file, passed_over, last)
         except InputError as error:
             results[index].append(to_record(Result.failed(error.reason), Origin(file.name, subject=call.subject)))
             continue
@@ -88,7 +90,7 @@ def answer(call: Call, detector: Detector) -> bytes:
     return json.dumps(lists).encode()
 
 
-def _read(call: Call, file: InputFile, passed_over: list[Record]) -> list[Tenprint]:
+def _read(call: Call, file: InputFile, passed_over: list[Record], last: LastPage) -> list[Tenprint]:
     # Sorting a scan's pages decodes them all, so a long one is refused before that.
     if may_hold_cards(file.data) and len(read_file(file.data)) > MAX_SLAPS:
         raise InputError("too_many_slaps", f"One call takes scans of up to {MAX_SLAPS} pages. Send more as a batch.")
@@ -101,6 +103,7 @@ def _read(call: Call, file: InputFile, passed_over: list[Record]) -> list[Tenpri
         subject_field=call.sender.subject_field,
         layouts=call.layouts,
         on_passed_over=lambda page: passed_over.append(page.to_record(file.name)),
+        last=last,
     )
 
 
