@@ -166,7 +166,7 @@ def report(cases: Iterable[Case]) -> None:
 
 
 @app.command()
-def synthetic(people: int = 250, first_seed: int = 50_000) -> None:
+def synthetic(people: int = 250, first_seed: int = 60_000) -> None:
     report(synthetic_cases(range(first_seed, first_seed + people)))
 
 

@@ -135,7 +135,7 @@ def test_one_rolled_print_of_a_stranger_is_named(card):
 def test_one_print_that_matches_nothing_is_no_surprise_where_all_matches_are_weak(card, monkeypatch):
     card.roll(7, 7, take="stranger")
     for key, template in card.templates.items():
-        card.templates[key] = replace(template, records=template.records[template.records["clarity"] > 217][:140])
+        card.templates[key] = replace(template, records=template.records[template.records["clarity"] > 217][:180])
     shown = {template: key for key, template in card.templates.items()}
 
     def faults_with(usual_score):

@@ -21,9 +21,10 @@ Places = Mapping[Print, int]
 _UNSURE_LABELS = 1.0
 _THUMBS_CROSSED = 3.5
 _HANDS_SWAPPED = 3.5
-_EVIDENT_STRANGER = 3.7
-"""A whole slap that is sure of its labels, or one finger of a tenprint whose other fingers match well."""
-_STRANGER = 5.7
+_STRANGERS_SLAP = 3.7
+_STRANGERS_FINGER = 4.2
+_DOUBTFUL_STRANGER = 5.7
+"""An unsure slap, several impressions together, or one finger of a tenprint whose other matches are weak too."""
 _SINGLES_SWAPPED = 5.5
 _WRONG_FINGER = 6.5
 _SURE_LABELS = 7.5
@@ -150,10 +151,10 @@ def _matching_groups(impressions: Sequence[Prints], evidence: Evidence, places: 
 def _cost_as_strangers(group: Sequence[Prints], evidence: Evidence) -> float:
     impression, *others = group
     if others or impression.unsure:
-        return _STRANGER
-    if len(impression.positions) > 1 or evidence.mostly_matches_well:
-        return _EVIDENT_STRANGER
-    return _STRANGER
+        return _DOUBTFUL_STRANGER
+    if len(impression.positions) > 1:
+        return _STRANGERS_SLAP
+    return _STRANGERS_FINGER if evidence.mostly_matches_well else _DOUBTFUL_STRANGER
 
 
 def _repeated_fingers(evidence: Evidence, places: Places) -> Iterator[Mistake]:

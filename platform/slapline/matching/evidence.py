@@ -29,7 +29,7 @@ _WEAK_QUALITY = 80.0
 _CLEAR_AREAS = (0, 4, 20, 45, 80, 130, 220)
 _LOG_FAILURES = (-0.5, -1.3, -1.7, -2.5, -3.5, -4.6, -7.0)
 """The logarithm of the share of one finger's pairs that score no higher than strangers do."""
-_EVEN_SCORES = (2.2, 2.4, 2.4, 2.6, 3.6, 5.5, 8.0)
+_EVEN_SCORES = (2.2, 2.4, 2.4, 2.6, 3.6, 5.3, 6.8)
 """The score that the other pairs of one finger give as often as strangers do."""
 _SCORE_PER_LOG_ODDS = 1.15
 

@@ -21,7 +21,7 @@ GRID_MARGIN = 2
 
 _MAGIC = b"SLPT"
 _HEADER = struct.Struct("<4sH32s3dI")
-_ANCHORS, _MANY_ANCHORS = 36, 100
+_ANCHORS, _MANY_ANCHORS = 28, 100
 _LEAST_CANDIDATE_CLARITY = 0.25
 _LEGIBLE = (0.45, 0.7)
 """The clarities from which a cell begins to count as legible, and from which it counts fully."""
