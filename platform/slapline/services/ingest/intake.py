@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import delete, exists, func, insert, select
+from sqlalchemy import delete, exists, func, insert, select, text
 from sqlalchemy.orm import Session
 
 from slapline.formats.archives import InputFile, is_archive
@@ -45,6 +45,9 @@ _UNREAD = File.key.is_(None) & func.coalesce(File.reason_code, "").in_(
 )
 # A file that failed and left no image to look at. The next file of its name takes its place.
 _REPLACEABLE = (File.outcome == FileOutcome.FAILED) & (File.key.is_(None) | (File.reason_code == "damaged"))
+# A connection keeps its plans for checking foreign keys until a table is next analysed. One that was made while the
+# table was small would read all of it for each new row.
+_THROUGH_INDEXES = text("SET LOCAL enable_seqscan = off")
 
 Identity = tuple[str, str | None]
 """A file's name and hash."""
@@ -131,6 +134,7 @@ def _store(staged: Staging, contents: Sequence[tuple[File, bytes]]) -> None:
 def record(session: Session, delivery: Delivery) -> list[File]:
     """Add a delivery to its batch, and give the row of each of its files."""
     batch, arrivals, archive_id = delivery.batch, delivery.arrivals, delivery.archive_id
+    session.execute(_THROUGH_INDEXES)
     delivery.staged.keep(session)
     if archive_id is None:
         announcements.note_arrival(session, batch.id, [name for name, _ in delivery.identities])
