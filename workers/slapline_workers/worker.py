@@ -1,6 +1,6 @@
 """A worker process. Celery wakes it, and it then takes jobs from Postgres until none is left.
 
-It is a single process, which suits CUDA and lets a trainer start processes of its own. Whatever runs it restarts it.
+It is a single process, which lets a trainer start processes of its own. Whatever runs it restarts it.
 """
 
 import logging
