@@ -17,6 +17,7 @@ from slapline.models.backends import on_cpu, on_torch
 from slapline.models.bundle import BUNDLED, Bundle
 from slapline.models.lite.views import CLOSE_UP
 from slapline.models.network_server import open_network, serving
+from slapline.models.runtime import CPU
 from slapline.runner import pool
 from slapline.synthesis.slap import draw_slap
 from slapline.synthesis.tenprint import PlantedFault, as_transaction, draw_tenprint
@@ -89,12 +90,16 @@ def test_the_sequence_check_sends_the_matchers_network_to_the_server_too(tmp_pat
     monkeypatch.setattr(pool, "opened_model", served_on_the_cpu)
     # The pool's processes are forked from this one, and the server is not.
     monkeypatch.setattr(extraction, "on_cpu", None)
-    extraction.bundled_extractor.cache_clear()
+    extraction._load_bundled.cache_clear()
     ended = CliRunner().invoke(app, ["segment", str(tmp_path), "--out", str(tmp_path / "out"), "--jobs", "1"])
     assert ended.exit_code == 0, ended.output
     tenprints = [json.loads(line) for line in (tmp_path / "out/tenprints.jsonl").read_text().splitlines()]
     assert [[reason["positions"] for reason in each["reasons"]] for each in tenprints] == [[[1, 6]]] * 2
     assert [finger["check"] for finger in tenprints[0]["fingers"]].count("confirmed") == 8
+
+
+def test_the_matcher_is_loaded_once_whether_or_not_the_cpu_is_named():
+    assert extraction.bundled_extractor() is extraction.bundled_extractor(CPU)
 
 
 def test_a_batch_that_a_device_cannot_hold_is_halved_and_at_last_left_to_the_graph():

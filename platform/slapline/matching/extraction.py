@@ -107,9 +107,14 @@ def _sharpened(channels: NDArray[np.float32], clarity: NDArray[np.float32]) -> N
     return np.asarray(descriptors - shared / weight[..., None], np.float32)
 
 
-@cache
 def bundled_extractor(runtime: Runtime = CPU) -> Extractor:
     """The matcher that ships in the package. Each process loads it once."""
+    return _load_bundled(runtime)
+
+
+# It has no default, since `cache` would tell a call that leaves the runtime out from one that names the CPU.
+@cache
+def _load_bundled(runtime: Runtime) -> Extractor:
     return Extractor(Bundle.read(BUNDLED), runtime)
 
 
