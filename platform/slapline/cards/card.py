@@ -149,7 +149,7 @@ def impressions_of(card: Card, image: ImageSource, page: int | None) -> tuple[Im
 
 
 def _other_cores(card: Card, code: int) -> tuple[Floats, ...]:
-    """They are rounded as a record has them, so that a stored card gives the same pixels."""
+    """The cores of all prints but this rolled one, rounded as in a record, so a stored card gives the same pixels."""
     rolled = [core for position, core in card.cores.items() if position != code]
     return tuple(np.round(core) for core in (*rolled, *card.plain_cores))
 

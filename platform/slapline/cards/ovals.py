@@ -110,7 +110,7 @@ def _may_hold(box: FormBox, is_apart: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def _largest_ovals(free: Depth) -> list[Oval]:
-    """It clears `free` around each."""
+    """The ovals that fit into `free`, largest first. It clears `free` around each."""
     ovals = []
     for _ in range(_MOST_IN_A_SLAP):
         _, radius, _, cell = cv2.minMaxLoc(free)

@@ -1,5 +1,8 @@
 """The most that Slapline reads. Each limit lies well above what agencies bring; docs/limits.md gives the reasons."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
 from slapline.results import InputError
 
 FILE_BYTES = 256 << 20
@@ -33,6 +36,9 @@ ARCHIVE_EXPANSION = 200
 """An archive may unpack to this many times its size, plus `FILE_BYTES`."""
 ZIP_INDEX_BYTES = 128 << 20
 NAME_LENGTH = 1_000
+
+Watchdog = Callable[[], AbstractContextManager[None]]
+"""Limits the time of one piece of work on a user's bytes."""
 
 
 def check_ppi(ppi: float | None) -> None:

@@ -31,6 +31,7 @@ _SURE_LABELS = 7.5
 _SAME_FINGER_THROUGHOUT = 16.0
 """Two positions show one finger in every impression. The labels agree then, so one chance match must not do."""
 _PER_PRINT = 0.001
+"""The cost of each print that a mistake blames. It is small enough only to break ties."""
 
 
 class Mistake(NamedTuple):

@@ -1,10 +1,11 @@
 """From the images of a tenprint's prints to its sequence check. The engine and the workers both come this way."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from statistics import median
 from typing import NamedTuple
 
+from slapline.formats.limits import Watchdog
 from slapline.geometry import Grey
 from slapline.matching.check import check_sequence
 from slapline.matching.evidence import POOR_QUALITY
@@ -14,12 +15,10 @@ from slapline.matching.prints import Print, Prints, worth_comparing
 from slapline.matching.template import Template
 from slapline.slaps import STANDARD_PPI
 
-Watchdog = Callable[[], AbstractContextManager[object]]
-"""Limits the time of one piece of work on a user's bytes."""
-
 _SAME_SIZE = 1.12
 """The prints of one person are enlarged alike to within this factor."""
 _FAR_CLEARER = 0.15
+"""The gain in a template's clarity for which a print keeps a size of its own."""
 
 
 class PrintImage(NamedTuple):

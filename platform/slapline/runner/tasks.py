@@ -10,7 +10,7 @@ from slapline.engine import ProcessedSlap, process_tenprint, tenprint_record
 from slapline.formats.records import Origin, Record, to_record
 from slapline.impressions import Impression, Tenprint, join_loose
 from slapline.models.detector import Detector
-from slapline.models.runtime import CPU, Runtime
+from slapline.models.runtime import Runtime
 from slapline.output.folder import write_file
 from slapline.output.options import CropFormat, OutputOptions
 from slapline.output.writer import Writer
@@ -54,7 +54,7 @@ def failed(planned: PlannedFile, reason: Reason) -> FileResults:
     return FileResults(planned.index, [to_record(Result.failed(reason), origin)])
 
 
-def run_task(task: Task, options: Options, detector: Detector, matcher_runtime: Runtime = CPU) -> list[FileResults]:
+def run_task(task: Task, options: Options, detector: Detector, matcher_runtime: Runtime) -> list[FileResults]:
     """The results of each of the task's files. Raises OSError if the output cannot be written."""
     results = {planned.index: FileResults(planned.index) for planned in task}
     files: dict[Impression, PlannedFile] = {}

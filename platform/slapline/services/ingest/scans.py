@@ -1,13 +1,13 @@
 """Taking in a scan, whose pages only a worker can tell apart: cards, slaps, backs and blank pages."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select, text, tuple_
 from sqlalchemy.orm import Session
 
 from slapline.cards.layout import Layout
+from slapline.formats.limits import Watchdog
 from slapline.impressions import Tenprint
 from slapline.readers.cards import LastPage, PassedOver, RefusedPage, finding_of, sort_pages
 from slapline.readers.table import read_file
@@ -20,7 +20,6 @@ from slapline.store.staging import discard
 from slapline.store.tables.batches import Batch, File, FileOutcome
 from slapline.store.tables.cards import Sheet
 
-Watchdog = Callable[[], AbstractContextManager[None]]
 Findings = dict[int, dict[str, Any]]
 """By page: see `Sheet.finding`."""
 

@@ -13,13 +13,13 @@ from slapline.annotations.folder import decode_file
 from slapline.annotations.tree import Tree
 from slapline.formats.archives import InputFile
 from slapline.formats.images import encode_image
+from slapline.formats.limits import Watchdog
 from slapline.formats.manifest import LONGEST_TEXT, tidy_subject
 from slapline.impressions import DecodedImage, Impression
 from slapline.results import InputError, Reason, Result, Status
 from slapline.services.ingest import backlog, intake, progress
 from slapline.services.ingest.progress import Phase
 from slapline.services.results import corrections, outcomes
-from slapline.services.results.checks import Watchdog
 from slapline.services.results.outcomes import Outcome
 from slapline.services.subjects import grouping
 from slapline.services.work.leases import Lease, Postponed

@@ -3,8 +3,7 @@
 Templates are made from the stored crops and rolled prints each time, and never leave the worker's memory.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from slapline.engine import single_image
 from slapline.formats.images import decode_image
+from slapline.formats.limits import Watchdog
 from slapline.impressions import Impression
 from slapline.matching.extraction import bundled_extractor
 from slapline.matching.outcome import Contradiction, SequenceCheck, checked_result
@@ -36,8 +36,6 @@ from slapline.store.tables.jobs import Job
 from slapline.store.tables.slaps import StoredSlap
 from slapline.store.tables.tenprints import StoredImpression, StoredTenprint
 
-Watchdog = Callable[[], AbstractContextManager[None]]
-"""Limits the time of one piece of work on a user's bytes."""
 FingerRecords = Mapping[StoredImpression, Impression]
 
 _EMPTY = Picture(0, 0, STANDARD_PPI)

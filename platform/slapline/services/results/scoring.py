@@ -8,10 +8,10 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from slapline.formats.images import decode_image
+from slapline.formats.limits import Watchdog
 from slapline.quality import nfiq2, with_quality_checked
 from slapline.results import InputError, Result
 from slapline.services.results import images, outcomes, slaps, tenprints
-from slapline.services.results.checks import Watchdog
 from slapline.slaps import STANDARD_PPI
 from slapline.store import bulk
 from slapline.store.tables.accounts import Agency

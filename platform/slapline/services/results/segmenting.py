@@ -10,13 +10,14 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from slapline.engine import process_tenprint
+from slapline.formats.limits import Watchdog
 from slapline.impressions import Impression, Tenprint
 from slapline.models.detector import Detector
 from slapline.models.runtime import Runtime
 from slapline.results import InputError, Result
 from slapline.segmentation.pipeline import DEFAULT_THRESHOLD
 from slapline.services.results import checks, images, outcomes, slaps, tenprints
-from slapline.services.results.checks import Checked, Watchdog
+from slapline.services.results.checks import Checked
 from slapline.services.results.outcomes import Outcome
 from slapline.services.results.tenprints import WholeTenprint
 from slapline.services.work import serving
